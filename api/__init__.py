@@ -1,0 +1,1 @@
+"""A real-time controller that learns to balance a cart-pole while it runs."""

@@ -1,0 +1,1 @@
+"""Agents, the controller that steps them, and its service loop."""

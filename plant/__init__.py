@@ -1,0 +1,1 @@
+"""Simulated plants, and the safety rules that every plant holds."""

@@ -1,0 +1,1 @@
+"""Messages, their codec, and the links that carry them."""

@@ -1,0 +1,7 @@
+from hypothesis import HealthCheck, settings
+
+# Seeded and quick. A first call may compile a kernel, so examples have no deadline.
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("quick")
