@@ -44,7 +44,7 @@ def exp(x: float) -> float:
     r4 = r2 * r2
     low = (c[2] + c[3] * r) * r2 + ((c[4] + c[5] * r) + (c[6] + c[7] * r) * r2) * r4
     high = (c[8] + c[9] * r) + (c[10] + c[11] * r) * r2 + (c[12] + c[13] * r) * r4
-    power_of_two: float = np.int64((np.int64(twos) + 1023) << 52).view(np.float64)  # type: ignore[assignment]
+    power_of_two: float = np.int64((np.int64(twos) + 1023) << 52).view(np.float64)
     return (1.0 + (r + (low + high * (r4 * r4)))) * power_of_two
 
 

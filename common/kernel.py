@@ -31,14 +31,21 @@ def batch_kernel(function: Function) -> Function:
     return _compile(function, nogil=True)
 
 
+def compiled_for(function: Function, *arguments: object) -> Function:
+    """The kernel's machine code for arguments of these types, compiled or loaded now.
+
+    Calling it skips Numba's type dispatch, which takes longer than a small kernel. So it must only be given
+    records of the same dtype.
+    """
+    return cast(Function, cast(Any, function).compile(tuple(numba.typeof(value) for value in arguments)))
+
+
 def _compile(function: Function, **options: bool) -> Function:
     folder = _cache_folder(function.__module__)
     # Numba reads this setting once for each function, when it is decorated.
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     try:
-        compile_lazily = numba.njit(
-            cache=bool(folder), error_model="numpy", no_cfunc_wrapper=False, **options
-        )
+        compile_lazily = numba.njit(cache=bool(folder), error_model="numpy", **options)
         return cast(Function, compile_lazily(function))
     finally:
         numba.config.CACHE_DIR = users_folder

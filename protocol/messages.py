@@ -1,0 +1,224 @@
+"""What a plant and a controller say to each other. docs/protocol.md gives the bytes."""
+
+import math
+from enum import IntEnum
+
+from msgspec import Struct
+
+PROTOCOL_VERSION = 1
+WATCHDOG_US = 100_000
+"""A plant stops obeying after this long without a command, and refuses an answer to a sample this old."""
+OWNERSHIP_S = 1.0
+"""A controller that is silent for this long gets no more samples, and another may take its place."""
+MIN_PERIOD_US = 500
+MAX_PERIOD_US = WATCHDOG_US // 2
+MAX_CHANNELS = 1024
+MAX_MESSAGE_BYTES = 1 << 18
+MAX_MAGNITUDE = 1e15
+"""Larger values count as non-finite: no plant reads them, and they would overflow a learner."""
+COUNTER_MASK = 0xFFFF_FFFF
+
+
+class Role(IntEnum):
+    """What a reading means. Angles are zero upright and positive towards positive positions."""
+
+    OTHER = 0
+    POSITION = 1
+    VELOCITY = 2
+    ANGLE = 3
+    RATE = 4
+
+
+class Wire(IntEnum):
+    FLOAT64 = 0
+    INT32 = 1
+
+
+# The bit sets are IntEnum, not IntFlag, whose operators take a microsecond each and do not work in kernels.
+class Status(IntEnum):
+    """Bits of `Sample.status`."""
+
+    ARMED = 1
+    FALLEN = 2
+    TRUNCATED = 4
+    CLAMPED = 8
+    GUARDED = 16
+
+
+class Fault(IntEnum):
+    """Bits of `Sample.faults`. Each disarms the plant, and latches."""
+
+    WATCHDOG = 1
+    LIMIT_SWITCH = 2
+
+
+class Reason(IntEnum):
+    """Why a plant refused a request."""
+
+    BUSY = 1
+    FAULT_LATCHED = 2
+    UNSUPPORTED = 3
+
+
+class Channel(Struct, frozen=True):
+    """One reading or one action. Actions run from -1 to 1. A reading's limits are where a trial falls."""
+
+    name: str
+    unit: str = ""
+    role: Role = Role.OTHER
+    low: float = -math.inf
+    high: float = math.inf
+    wire: Wire = Wire.FLOAT64
+    scale: float = 1.0
+    """Units for each count of an int32 channel."""
+    choices: int = 0
+    """A discrete action takes the nearest of this many evenly spaced values. 0 is continuous."""
+
+
+class Hello(Struct, frozen=True):
+    """Asks for the greeting, and for the plant's samples."""
+
+    controller_id: int
+
+
+class Greeting(Struct, frozen=True):
+    """All that a controller may know of a plant."""
+
+    name: str
+    period_us: int
+    readings: tuple[Channel, ...]
+    actions: tuple[Channel, ...]
+    boot_id: int = 0
+    simulated: bool = False
+    runs_trials: bool = False
+    """The plant starts each trial by itself and reports its end. Otherwise the controller does."""
+    has_reward: bool = False
+
+    @property
+    def period_s(self) -> float:
+        return self.period_us / 1e6
+
+    def index_of(self, role: Role) -> int:
+        """The place of the first reading with this role, or -1."""
+        return next((i for i, channel in enumerate(self.readings) if channel.role == role), -1)
+
+    @property
+    def is_cart_pole(self) -> bool:
+        return min(self.index_of(Role.POSITION), self.index_of(Role.ANGLE)) >= 0 and len(self.actions) == 1
+
+
+class Sample(Struct, frozen=True, gc=False):
+    """One tick of the plant, in its channels' units."""
+
+    sequence: int
+    time_us: int
+    answered: int
+    """The sample whose command was accepted last."""
+    trial: int
+    status: int
+    faults: int
+    readings: tuple[float, ...]
+    applied: tuple[float, ...]
+    """The command in force since the previous sample, after the clamp and the guard."""
+    reward: float = 0.0
+
+
+class Command(Struct, frozen=True, gc=False):
+    token: int
+    sequence: int
+    """The sample that this answers."""
+    values: tuple[float, ...]
+
+
+class Arm(Struct, frozen=True):
+    """Names a boot and a recent sample, so that a delayed copy arms nothing."""
+
+    boot_id: int
+    token: int
+    sequence: int
+    clear_faults: bool = False
+
+
+class Stop(Struct, frozen=True):
+    release: bool = False
+    """Also let another controller take the plant."""
+
+
+class Reset(Struct, frozen=True):
+    """Answers a sample by asking a simulation for a new trial."""
+
+    token: int
+    sequence: int
+
+
+class Configure(Struct, frozen=True):
+    """Sets a rig's parameters, as (key, value) pairs of integers. With none, it only asks for them."""
+
+    values: tuple[tuple[int, int], ...] = ()
+
+
+class Configuration(Struct, frozen=True):
+    """The answer to `Configure`: every parameter as it now stands."""
+
+    values: tuple[tuple[int, int], ...] = ()
+
+
+class Ping(Struct, frozen=True):
+    """Keeps a disarmed plant's attention, and measures the link."""
+
+    nonce: int
+
+
+class Pong(Struct, frozen=True):
+    nonce: int
+
+
+class Refusal(Struct, frozen=True):
+    reason: int
+
+
+class Push(Struct, frozen=True):
+    """Knocks a simulated pole."""
+
+    rate_rad_per_s: float
+
+
+Message = (
+    Hello
+    | Greeting
+    | Sample
+    | Command
+    | Arm
+    | Stop
+    | Reset
+    | Configure
+    | Configuration
+    | Ping
+    | Pong
+    | Refusal
+    | Push
+)
+
+
+def is_newer(counter: int, than: int) -> bool:
+    """Order for 32-bit counters that wrap."""
+    return 0 < (counter - than) & COUNTER_MASK < 1 << 31
+
+
+def bit_names(bits: int, meanings: type[IntEnum]) -> str:
+    names = [bit.name.lower().replace("_", " ") for bit in meanings if bits & bit]
+    return ", ".join(names) or f"code {bits}"
+
+
+def difference(expected: Greeting, found: Greeting) -> str:
+    """Why what was learned on one plant cannot drive another, or an empty string if it can."""
+    if expected.period_us != found.period_us:
+        return f"its period is {found.period_us / 1e3:g} ms, not {expected.period_us / 1e3:g} ms"
+    if len(expected.actions) != len(found.actions):
+        return f"it has {len(found.actions)} actions, not {len(expected.actions)}"
+    if len(expected.readings) != len(found.readings):
+        return f"it has {len(found.readings)} readings, not {len(expected.readings)}"
+    for wanted, given in zip(expected.readings, found.readings, strict=True):
+        if (wanted.role, wanted.unit) != (given.role, given.unit):
+            return f"it reads {given.name!r} in {given.unit!r} in place of {wanted.name!r} in {wanted.unit!r}"
+    return ""
