@@ -1,0 +1,42 @@
+"""What the plant server needs of a simulation."""
+
+from abc import ABC, abstractmethod
+
+from msgspec import Struct
+
+from olcpa.protocol.messages import Greeting
+
+
+class Observation(Struct, frozen=True, gc=False):
+    """The simulation's share of a sample."""
+
+    readings: tuple[float, ...]
+    applied: tuple[float, ...]
+    status: int = 0
+    faults: int = 0
+    reward: float = 0.0
+
+
+class Plant(ABC):
+    """Physics alone. Arming, the watchdog and the clamp are the server's."""
+
+    greeting: Greeting
+
+    @abstractmethod
+    def at_rest(self) -> Observation:
+        """What the plant reports until it is first armed. It draws no random numbers that a trial would."""
+
+    @abstractmethod
+    def start_trial(self) -> Observation: ...
+
+    @abstractmethod
+    def advance(self, command: tuple[float, ...] | None) -> Observation:
+        """One period under a command in [-1, 1]. With None, bring the plant to rest."""
+
+    def push(self, rate_rad_per_s: float) -> bool:
+        """Add to the pole's rate. False if this plant cannot be pushed."""
+        return False
+
+    def configure(self, values: tuple[tuple[int, int], ...]) -> tuple[tuple[int, int], ...]:
+        """Set parameters, and return all of them as they now stand."""
+        return ()

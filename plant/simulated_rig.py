@@ -1,0 +1,80 @@
+"""A rig profile as a plant."""
+
+from pathlib import Path
+
+from olcpa.common.errors import OlcpaError
+from olcpa.common.generator import Stream, seeded
+from olcpa.common.kernel import compiled_for
+from olcpa.common.records import copy_record, new_record
+from olcpa.plant import cartpole
+from olcpa.plant.interface import Observation, Plant
+from olcpa.plant.profile import Profile, load_profile
+from olcpa.protocol.messages import Channel, Greeting, Role
+
+MAX_PUSH_RAD_PER_S = 20.0
+
+
+def describe(profile: Profile, name: str) -> Greeting:
+    """What an agent may know of the rig: its channels, period and limits."""
+    limits = profile.limits
+    readings = (
+        Channel("position", "m", Role.POSITION, -limits.position_m, limits.position_m),
+        Channel("velocity", "m/s", Role.VELOCITY),
+        Channel("angle", "rad", Role.ANGLE, -limits.angle_rad, limits.angle_rad),
+        Channel("rate", "rad/s", Role.RATE),
+    )
+    return Greeting(
+        name=name,
+        period_us=round(profile.period_s * 1e6),
+        readings=readings if profile.sensors.measures_velocity else readings[::2],
+        actions=(Channel("motor", low=-1.0, high=1.0),),
+        simulated=True,
+        runs_trials=True,
+    )
+
+
+class SimulatedRig(Plant):
+    """A simulated cart-pole, from a built-in name, a profile's path or a profile."""
+
+    def __init__(self, rig: str | Path | Profile = "paper", seed: int = 0) -> None:
+        self.profile = rig if isinstance(rig, Profile) else load_profile(rig)
+        self.greeting = describe(self.profile, "custom" if isinstance(rig, Profile) else Path(rig).stem)
+        self.record = new_record(cartpole.RIG_FIELDS)
+        self.record["generator"] = seeded(seed, Stream.PLANT)
+        cartpole.store_profile(self.record, self.profile)
+        self._readings = self.record["readings"][: len(self.greeting.readings)]
+        self._start_trial = compiled_for(cartpole.start_trial, self.record)
+        self._advance = compiled_for(cartpole.advance, self.record, 0.0, True)
+
+    def at_rest(self) -> Observation:
+        spare = copy_record(self.record)
+        cartpole.measure(spare)
+        return Observation(tuple(spare["readings"][: len(self._readings)].tolist()), (0.0,))
+
+    def start_trial(self) -> Observation:
+        self._start_trial(self.record)
+        return self._observation()
+
+    def advance(self, command: tuple[float, ...] | None) -> Observation:
+        if command is None:
+            self._advance(self.record, 0.0, False)
+        else:
+            self._advance(self.record, min(max(command[0], -1.0), 1.0), True)
+        return self._observation()
+
+    def push(self, rate_rad_per_s: float) -> bool:
+        self.record["state"][3] += min(max(rate_rad_per_s, -MAX_PUSH_RAD_PER_S), MAX_PUSH_RAD_PER_S)
+        return True
+
+    def change(self, profile: Profile) -> None:
+        """Swap the pole or the motor in mid-run. The period, channels and limits must stay as greeted."""
+        if describe(profile, self.greeting.name) != describe(self.profile, self.greeting.name):
+            raise OlcpaError("A running rig cannot change its period, its limits or what it measures.")
+        self.profile = profile
+        cartpole.store_profile(self.record, profile)
+
+    def _observation(self) -> Observation:
+        rig = self.record
+        return Observation(
+            tuple(self._readings.tolist()), (float(rig["applied"]),), int(rig["status"]), int(rig["faults"])
+        )
