@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 # Seeded and quick. A first call may compile a kernel, so examples have no deadline.
@@ -5,3 +6,9 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    """Commands write their logs below the working folder."""
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,34 @@
+"""What happens to a session besides its samples."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Kind(StrEnum):
+    # What the service observes.
+    NOTICE = "notice"
+    CONNECTED = "connected"
+    """The value is 1 if the plant has booted since it was last heard."""
+    DISCONNECTED = "disconnected"
+    ARMED = "armed"
+    DISARMED = "disarmed"
+    FAULT = "fault"
+    # What an operator asks for.
+    ARM = "arm"
+    STOP = "stop"
+    FREEZE = "freeze"
+    LEARN = "learn"
+    SETPOINT = "setpoint"
+    """The value is in metres."""
+    PUSH = "push"
+    """The value is in rad/s."""
+    SAVE = "save"
+    QUIT = "quit"
+
+
+class Event(Struct, frozen=True):
+    kind: Kind
+    text: str = ""
+    """A sentence for the user."""
+    value: float = 0.0
