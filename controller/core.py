@@ -1,13 +1,19 @@
 """The controller: samples and events in, commands out. It has no clock, socket or file."""
 
+import math
 from collections.abc import Sequence
 
 from msgspec import Struct
 
 from olcpa.common.errors import OlcpaError
+from olcpa.common.kernel import Record
 from olcpa.controller.agent import SUCCESS_TICKS, Agent, Step
+from olcpa.controller.cycle.modes import Mode
 from olcpa.controller.events import Event, Kind
-from olcpa.protocol.messages import COUNTER_MASK, Greeting, Message, Sample, Status, Wire
+from olcpa.controller.setup import Setup
+from olcpa.protocol.messages import COUNTER_MASK, Greeting, Message, Role, Sample, Status, Wire
+
+__all__ = ["Controller", "Mode", "Progress", "Setup", "step_flags"]
 
 # Plain integers: looking up an enum's member takes as long as the arithmetic around it.
 _ARMED, _FALLEN, _TRUNCATED, _GUARDED = map(
@@ -15,6 +21,7 @@ _ARMED, _FALLEN, _TRUNCATED, _GUARDED = map(
 )
 _NEW_TRIAL, _GAP, _OVERRIDDEN = map(int, (Step.NEW_TRIAL, Step.GAP, Step.OVERRIDDEN))
 _STEP_FALLEN, _STEP_TRUNCATED, _STEP_GUARDED = map(int, (Step.FALLEN, Step.TRUNCATED, Step.GUARDED))
+_SHOWN = Role.POSITION, Role.ANGLE
 
 
 def step_flags(status: int) -> int:
@@ -26,7 +33,7 @@ def step_flags(status: int) -> int:
 
 
 class Progress(Struct):
-    """With the agent's record, all that the controller remembers."""
+    """With the agent's record and the cycle's, all that the controller remembers."""
 
     ticks: int = 0
     """Samples answered while armed."""
@@ -48,9 +55,14 @@ class Progress(Struct):
 class Controller:
     """The service, replay and the tests call `respond` and then `improve` for every sample."""
 
-    def __init__(self, plant: Greeting, agent: Agent) -> None:
+    def __init__(self, plant: Greeting, agent: Agent, setup: Setup | None = None) -> None:
         self.plant = plant
         self.agent = agent
+        self.setup = setup or Setup()
+        self.cycle_state: Record | None = None
+        """None if the plant runs its own trials. To restore it, overwrite its bytes in place."""
+        self.notices: list[str] = []
+        """Sentences for the user, which the service takes out."""
         self.progress = Progress()
         self.outbox: list[Message] = []
         """Messages other than commands, which the service sends after its reply."""
@@ -59,13 +71,31 @@ class Controller:
             channel.scale * 2**32 if channel.wire == Wire.INT32 else 0.0 for channel in plant.readings
         ]
         self._counts_wrap = any(self._wrap_spans)
+        self._max_command = self.setup.max_command
+        self._readings = (0.0,) * len(plant.readings)
+
+    @property
+    def mode(self) -> Mode:
+        return Mode.IDLE if self.progress.previous is None else Mode.BALANCING
+
+    @property
+    def state(self) -> tuple[float, float]:
+        """The newest sample's calibrated position in m and angle in rad, or zeros if there is no cart."""
+        if not self.plant.is_cart_pole:
+            return 0.0, 0.0
+        position_m, angle_rad = (self._readings[self.plant.index_of(role)] for role in _SHOWN)
+        return position_m, math.remainder(angle_rad, math.tau)
+
+    def warm(self) -> None:
+        """Compile or load every kernel, the agent's included. Call it before arming."""
+        self.agent.warm()
 
     def respond(self, sample: Sample, events: Sequence[Event] = ()) -> list[float] | None:
         """The command, or None if the plant is not armed. `events` are those since the previous sample."""
         progress = self.progress
         for event in events:
             self._apply(event)
-        readings = self._unwrap(sample.readings) if self._counts_wrap else sample.readings
+        self._readings = readings = self._unwrap(sample.readings) if self._counts_wrap else sample.readings
         status, previous = sample.status, progress.previous
         if not status & _ARMED:
             progress.previous, progress.in_trial = None, False
@@ -87,17 +117,24 @@ class Controller:
         progress.ticks += 1
         progress.previous = sample
         command = self.agent.respond(readings, sample.applied, elapsed_s, flags, sample.reward)
+        most = self._max_command
         for value in command:
-            if not -1.0 <= value <= 1.0:
-                raise OlcpaError(
-                    f"The agent '{self.agent.name}' gave the command {value}, so the motor is stopped."
-                )
+            if not -most <= value <= most:
+                return self._capped(command)
         return command
 
     def improve(self) -> None:
         """Work that can wait until the reply is sent."""
         if self.progress.previous is not None:
             self.agent.improve()
+
+    def _capped(self, command: list[float]) -> list[float]:
+        for value in command:
+            if not -1.0 <= value <= 1.0:
+                raise OlcpaError(
+                    f"The agent '{self.agent.name}' gave the command {value}, so the motor is stopped."
+                )
+        return [min(max(value, -self._max_command), self._max_command) for value in command]
 
     def _count_misses(self, steps: int, late: bool) -> int:
         self.progress.lost_samples += steps - 1
