@@ -10,13 +10,35 @@ from contextlib import contextmanager
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
+class Stopped(BaseException):
+    """Ends work that has no ticks, and so would not look at the flag."""
+
+
 class StopFlag:
     """Asks a loop to end after its current tick."""
 
     is_set = False
+    _interrupts = False
 
     def set(self, *_: object) -> None:
         self.is_set = True
+        if self._interrupts:
+            self._interrupts = False
+            raise Stopped
+
+    def check(self) -> None:
+        if self.is_set:
+            raise Stopped
+
+    @contextmanager
+    def interrupting(self) -> Iterator[None]:
+        """Within this block, a signal raises `Stopped` at once."""
+        self._interrupts = True
+        try:
+            self.check()
+            yield
+        finally:
+            self._interrupts = False
 
 
 @contextmanager

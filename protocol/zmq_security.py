@@ -26,7 +26,7 @@ def checked_endpoint(endpoint: str, keys: Path | None) -> str:
     except ValueError:
         host = port = None
     if not host or port is None or parts.scheme != "tcp" or parts.path or parts.username:
-        raise OlcpaError(f"'{endpoint}' is not an endpoint. Write tcp://127.0.0.1:5750 or ipc:///some/path.")
+        raise OlcpaError(f"'{endpoint}' is not an endpoint. Write tcp://127.0.0.1:5750 or ipc:///a/path.")
     host = "127.0.0.1" if host == "localhost" else host
     if keys is None and not _is_loopback(host):
         raise OlcpaError(
