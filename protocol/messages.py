@@ -43,6 +43,13 @@ class Status(IntEnum):
     TRUNCATED = 4
     CLAMPED = 8
     GUARDED = 16
+    UNCONFIGURED = 32
+    """The rig lacks some of `REQUIRED_PARAMETERS`. Each arming allows one short move at low power."""
+    UNHOMED = 64
+    """Position zero is unknown. Once configured and armed, the rig homes by itself while commands come."""
+    LEFT_SWITCH = 128
+    """The limit switch at the negative end is pressed, or its wire is broken."""
+    RIGHT_SWITCH = 256
 
 
 class Fault(IntEnum):
@@ -50,6 +57,23 @@ class Fault(IntEnum):
 
     WATCHDOG = 1
     LIMIT_SWITCH = 2
+    NO_MOTION = 4
+    WRONG_WAY = 8
+    CART_ENCODER = 16
+    POLE_ENCODER = 32
+    SWAPPED_SWITCHES = 64
+
+
+FAULT_CAUSES = {
+    Fault.WATCHDOG: "No command reached the rig for 100 ms.",
+    Fault.LIMIT_SWITCH: "A limit switch is pressed, or its wire is broken. Move the cart off it by hand.",
+    Fault.NO_MOTION: "The motor was driven, but the cart's encoder did not move. "
+    "Check the motor's power, the emergency stop, the belt and the encoder's wires.",
+    Fault.WRONG_WAY: "The cart moved against the motor. The motor or the cart's encoder is reversed.",
+    Fault.CART_ENCODER: "The cart's encoder skipped a step. It is noisy, loose or too fast.",
+    Fault.POLE_ENCODER: "The pole's encoder skipped a step. It is noisy, loose or too fast.",
+    Fault.SWAPPED_SWITCHES: "Homing met the right switch at the left end, or the reverse.",
+}
 
 
 class Reason(IntEnum):
@@ -58,6 +82,41 @@ class Reason(IntEnum):
     BUSY = 1
     FAULT_LATCHED = 2
     UNSUPPORTED = 3
+    ON_A_SWITCH = 4
+
+
+class Parameter(IntEnum):
+    """Keys of `Configure`. A rig takes them only while it is disarmed and at rest, and forgets them at a reset."""
+
+    MOTOR_SIGN = 1
+    """1 or -1, so that a positive command moves the cart right, towards positive positions."""
+    POSITION_SIGN = 2
+    ANGLE_SIGN = 3
+    TRAVEL_UM = 4
+    """How far from the centre the guard lets the cart go. Homing lowers it to 10 mm short of the switches."""
+    BRAKING_MM_PER_S2 = 5
+    """The cart's acceleration from rest for each unit of command beyond the dead band. Too low is safe."""
+    DEAD_BAND_PERMILLE = 6
+    """The largest command that does not move the cart. The brake allows for it; commands are not shifted."""
+    MAX_COMMAND_PERMILLE = 7
+    """The cap on power. It binds the brake too, so the guard acts earlier."""
+    LOW_POWER_PERMILLE = 8
+    """Read only: the cap until the rig is configured and homed."""
+    SPAN_UM = 9
+    """Read only: the distance between the limit switches, or 0 until the rig is homed."""
+
+
+PARAMETER_RANGES = {
+    Parameter.MOTOR_SIGN: (-1, 1),
+    Parameter.POSITION_SIGN: (-1, 1),
+    Parameter.ANGLE_SIGN: (-1, 1),
+    Parameter.TRAVEL_UM: (10_000, 10_000_000),
+    Parameter.BRAKING_MM_PER_S2: (100, 200_000),
+    Parameter.DEAD_BAND_PERMILLE: (0, 500),
+    Parameter.MAX_COMMAND_PERMILLE: (50, 1000),
+}
+"""What a host can set. A rig ignores a value outside its range, and a sign of 0, so compare the echo."""
+REQUIRED_PARAMETERS = tuple(key for key in Parameter if key <= Parameter.BRAKING_MM_PER_S2)
 
 
 class Channel(Struct, frozen=True):
@@ -208,6 +267,12 @@ def is_newer(counter: int, than: int) -> bool:
 def bit_names(bits: int, meanings: type[IntEnum]) -> str:
     names = [bit.name.lower().replace("_", " ") for bit in meanings if bits & bit]
     return ", ".join(names) or f"code {bits}"
+
+
+def fault_causes(faults: int) -> str:
+    """What to tell the user of a sample's faults."""
+    causes = [cause for fault, cause in FAULT_CAUSES.items() if faults & fault]
+    return " ".join(causes) or f"The plant reports the fault code {faults}."
 
 
 def difference(expected: Greeting, found: Greeting) -> str:
