@@ -18,8 +18,29 @@ _SIDES = ("plant", "controller")
 
 def checked_endpoint(endpoint: str, keys: Path | None) -> str:
     """The endpoint as ZeroMQ takes it. One beyond this machine is refused without keys."""
+    tidy, is_local = _parsed(endpoint)
+    if keys is None and not is_local:
+        raise OlcpaError(
+            f"{endpoint} reaches beyond this machine, and this port moves a motor. "
+            "Make CURVE keys with `olcpa keys DIR`, and give --keys DIR to both sides."
+        )
+    return tidy
+
+
+def loopback_endpoint(endpoint: str) -> str:
+    """For a socket that has no keys."""
+    tidy, is_local = _parsed(endpoint)
+    if not is_local:
+        raise OlcpaError(
+            f"{endpoint} reaches beyond this machine, and whoever reaches it can arm the motor. "
+            "Keep it on 127.0.0.1, and forward the port with ssh."
+        )
+    return tidy
+
+
+def _parsed(endpoint: str) -> tuple[str, bool]:
     if endpoint.startswith("ipc://"):
-        return endpoint
+        return endpoint, True
     try:
         parts = urlsplit(endpoint.removesuffix(":*") + ":0" * endpoint.endswith(":*"))
         host, port = parts.hostname, parts.port
@@ -28,12 +49,7 @@ def checked_endpoint(endpoint: str, keys: Path | None) -> str:
     if not host or port is None or parts.scheme != "tcp" or parts.path or parts.username:
         raise OlcpaError(f"'{endpoint}' is not an endpoint. Write tcp://127.0.0.1:5750 or ipc:///a/path.")
     host = "127.0.0.1" if host == "localhost" else host
-    if keys is None and not _is_loopback(host):
-        raise OlcpaError(
-            f"{endpoint} reaches beyond this machine, and this port moves a motor. "
-            "Make CURVE keys with `olcpa keys DIR`, and give --keys DIR to both sides."
-        )
-    return f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"
+    return f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}", _is_loopback(host)
 
 
 def _is_loopback(host: str) -> bool:
