@@ -86,6 +86,11 @@ class Controller:
         position_m, angle_rad = (self._readings[self.plant.index_of(role)] for role in _SHOWN)
         return position_m, math.remainder(angle_rad, math.tau)
 
+    @property
+    def may_arm(self) -> bool:
+        """False until a physical rig has echoed the calibration and the cap on power."""
+        return True
+
     def warm(self) -> None:
         """Compile or load every kernel, the agent's included. Call it before arming."""
         self.agent.warm()

@@ -14,6 +14,8 @@ class Kind(StrEnum):
     ARMED = "armed"
     DISARMED = "disarmed"
     FAULT = "fault"
+    CONFIGURED = "configured"
+    """The rig has echoed its parameters."""
     # What an operator asks for.
     ARM = "arm"
     STOP = "stop"
@@ -32,3 +34,5 @@ class Event(Struct, frozen=True):
     text: str = ""
     """A sentence for the user."""
     value: float = 0.0
+    parameters: tuple[tuple[int, int], ...] = ()
+    """The values of a `Configuration`."""

@@ -1,8 +1,13 @@
 """What the user chose for a session, besides the agent."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from olcpa.common.errors import OlcpaError
+from olcpa.controller.calibration import Calibration
+from olcpa.protocol.messages import PARAMETER_RANGES, Greeting, Parameter, Role
+
+_LEAST_CAP = PARAMETER_RANGES[Parameter.MAX_COMMAND_PERMILLE][0] / 1e3
 
 
 class Setup(Struct, frozen=True, kw_only=True):
@@ -12,7 +17,26 @@ class Setup(Struct, frozen=True, kw_only=True):
     """Whether the cart raises a hanging pole. None means only on a simulated plant."""
     max_command: float = 1.0
     """No command is larger than this."""
+    calibration: Calibration | None = None
 
     def __post_init__(self) -> None:
-        if not 0 < self.max_command <= 1:
-            raise OlcpaError(f"The cap on commands is {self.max_command:g}. Give it above 0 and up to 1.")
+        if not _LEAST_CAP <= self.max_command <= 1:
+            raise OlcpaError(f"The cap on commands is {self.max_command:g}. Give it from {_LEAST_CAP} to 1.")
+
+    def calibrated(self, plant: Greeting) -> Greeting:
+        """The greeting to build the agent for. A rig that has just booted does not know its own travel."""
+        if self.calibration is None:
+            return plant
+        travel_m = self.calibration.travel_m
+        readings = tuple(
+            replace(channel, low=-travel_m, high=travel_m) if channel.role == Role.POSITION else channel
+            for channel in plant.readings
+        )
+        return replace(plant, readings=readings)
+
+    def parameters(self, plant: Greeting) -> dict[int, int]:
+        """What a rig must echo before it is armed. The controller's own cap is enough for a simulation."""
+        if plant.simulated or plant.runs_trials or (self.calibration is None and self.max_command == 1):
+            return {}
+        cap = {int(Parameter.MAX_COMMAND_PERMILLE): round(self.max_command * 1e3)}
+        return (self.calibration.parameters() if self.calibration else {}) | cap

@@ -14,8 +14,9 @@ class Mode(IntEnum):
     SWINGING_UP = 5
     WAITING = 6
     HELD = 7
-    BALANCING = 8
-    BRAKING = 9
+    CATCHING = 8
+    BALANCING = 9
+    BRAKING = 10
 
     @property
     def sentence(self) -> str:
@@ -31,6 +32,7 @@ _SENTENCES = {
     Mode.SWINGING_UP: "Swinging the pole up. Keep clear.",
     Mode.WAITING: "Raise the pole by hand and hold it upright.",
     Mode.HELD: "The pole is upright. Let go.",
+    Mode.CATCHING: "Catching the pole.",
     Mode.BALANCING: "Balancing.",
     Mode.BRAKING: "The pole fell. Braking.",
 }
