@@ -1,0 +1,76 @@
+"""A policy from `olcpa train`, as an agent. It acts without exploring, and it does not learn."""
+
+import itertools
+from typing import Annotated
+
+import msgspec
+
+from olcpa.common.exact_math import clamp, tanh
+from olcpa.common.kernel import Record, kernel
+from olcpa.common.records import floats, integers
+from olcpa.common.toml_files import Table
+from olcpa.controller.agent import Agent, Step
+from olcpa.controller.policy_inputs import input_count, input_fields, observe, set_up_inputs
+from olcpa.protocol.messages import Greeting
+
+INPUT_LIMIT = 10.0
+"""Normalised inputs are clamped to this many standard deviations."""
+Widths = Annotated[
+    tuple[Annotated[int, msgspec.Meta(ge=1, le=512)], ...], msgspec.Meta(min_length=1, max_length=4)
+]
+_NEW_TRIAL = int(Step.NEW_TRIAL)
+
+
+class PolicySettings(Table, frozen=True, kw_only=True):
+    layers: Widths = (64, 64)
+    estimates_state: bool = False
+    """It sees a cart-pole's position, velocity, angle and rate, in place of the readings as they come."""
+    past_commands: Annotated[int, msgspec.Meta(ge=0, le=256)] = 0
+
+
+@kernel
+def respond(agent: Record, elapsed_s: float, flags: int, reward: float) -> None:
+    observe(agent.inputs, agent.readings, agent.applied, elapsed_s, flags & _NEW_TRIAL != 0)
+    values, sums, sizes = agent.values, agent.sums, agent.sizes
+    for i in range(sizes[0]):
+        values[i] = clamp(
+            (agent.inputs.values[i] - agent.centre[i]) * agent.gain[i], -INPUT_LIMIT, INPUT_LIMIT
+        )
+    start = 0
+    for layer in range(sizes.shape[0] - 1):
+        inputs, outputs = sizes[layer], sizes[layer + 1]
+        biases = agent.weights[start + inputs * outputs :]
+        for j in range(outputs):
+            sums[j] = biases[j]
+        # Each unit adds its terms in index order, also when the inner loop is vectorised.
+        for i in range(inputs):
+            row, value = agent.weights[start + i * outputs :], values[i]
+            for j in range(outputs):
+                sums[j] += value * row[j]
+        for j in range(outputs):
+            values[j] = tanh(sums[j])
+        start += (inputs + 1) * outputs
+    for j in range(agent.command.shape[0]):
+        agent.command[j] = values[j]
+
+
+class Policy(Agent):
+    """A perceptron with tanh on every layer. In `weights`, biases follow each [input, output] matrix."""
+
+    Settings = PolicySettings
+    respond_kernel = staticmethod(respond)
+
+    def __init__(self, name: str, plant: Greeting, settings: PolicySettings, seed: int) -> None:
+        view = plant, settings.estimates_state, settings.past_commands
+        sizes = (input_count(*view), *settings.layers, len(plant.actions))
+        weight_count = sum((inputs + 1) * outputs for inputs, outputs in itertools.pairwise(sizes))
+        fields = [
+            ("inputs", input_fields(*view)),
+            *integers("sizes", shape=(len(sizes),)),
+            *floats("centre", "gain", shape=(sizes[0],)),
+            *floats("values", "sums", shape=(max(sizes),)),
+            *floats("weights", shape=(weight_count,)),
+        ]
+        super().__init__(name, plant, settings, seed, fields)
+        self.state["sizes"] = sizes
+        set_up_inputs(self.state["inputs"], plant, settings.estimates_state)

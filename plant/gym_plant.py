@@ -1,0 +1,90 @@
+"""A Gymnasium environment as a plant."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from olcpa.common.errors import OlcpaError
+from olcpa.plant.gym_spaces import Spaces, describe, make_environment, step_duration_s
+from olcpa.plant.interface import Observation, Plant
+from olcpa.protocol.messages import MAX_MAGNITUDE, Status
+
+_FALLEN, _TRUNCATED = int(Status.FALLEN), int(Status.TRUNCATED)
+
+
+class GymPlant(Plant):
+    """Each episode is a trial. The environment is neither reset nor stepped before it is armed.
+
+    It may be a real rig's driver, so `greeting.simulated` is true only for Gymnasium's own environments.
+    """
+
+    def __init__(self, name: str, seed: int = 0, roles: str = "") -> None:
+        self._environment = make_environment(name)
+        self._spaces = Spaces(name, self._environment)
+        self.greeting = describe(name, self._environment, roles)
+        self._first_seed: int | None = seed
+        self._idle = (0.0,) * len(self.greeting.actions)
+        self._readings = (0.0,) * len(self.greeting.readings)
+        self._driven = False
+
+    @property
+    def notice(self) -> str:
+        """What the user should know before it is served, or an empty string."""
+        step_s, period_s = step_duration_s(self._environment), self.greeting.period_s
+        if abs(step_s - period_s) < 1e-6:
+            return ""
+        return (
+            f"A step of '{self.greeting.name}' stands for {step_s * 1e3:g} ms, which is outside the "
+            f"protocol's range. It is stepped every {period_s * 1e3:g} ms."
+        )
+
+    def at_rest(self) -> Observation:
+        return Observation(self._readings, self._idle)
+
+    def start_trial(self) -> Observation:
+        seed, self._first_seed = self._first_seed, None
+        observation, _ = self._call(self._environment.reset, seed=seed)
+        self._read(observation, 0.0)
+        return self.at_rest()
+
+    def advance(self, command: tuple[float, ...] | None) -> Observation:
+        if command is None:
+            self._let_go()
+            return self.at_rest()
+        self._driven = True
+        step = self._call(self._environment.step, self._spaces.action(command))
+        observation, reward, terminated, truncated, _ = step
+        self._read(observation, reward)
+        status = _FALLEN if terminated else _TRUNCATED if truncated else 0
+        return Observation(self._readings, command, status, reward=float(reward))
+
+    def close(self) -> None:
+        try:
+            self._let_go()
+        finally:
+            self._environment.close()
+
+    def _let_go(self) -> None:
+        """A simulation waits where it is. A driver holds its last action, so it is given the idle one."""
+        driven, self._driven = self._driven, False
+        if driven and not self.greeting.simulated and (idle := self._spaces.idle_action()) is not None:
+            self._call(self._environment.step, idle)
+
+    def _read(self, observation: Any, reward: float) -> None:
+        readings = tuple(self._spaces.readings(observation).tolist())
+        if len(readings) != len(self._readings):
+            problem = f"{len(readings)} readings, where its observation space has {len(self._readings)}"
+        elif not abs(reward) < MAX_MAGNITUDE:
+            problem = f"the non-finite reward {reward}"
+        elif not math.hypot(*readings) < MAX_MAGNITUDE:
+            problem = "a non-finite observation"
+        else:
+            self._readings = readings
+            return
+        raise OlcpaError(f"The environment '{self.greeting.name}' gave {problem}.")
+
+    def _call(self, method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return method(*arguments, **keywords)
+        except Exception as error:
+            raise OlcpaError(f"The environment '{self.greeting.name}' failed: {error!r}.") from error
