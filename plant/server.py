@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from olcpa.plant.interface import Plant
 from olcpa.plant.interlock import Interlock
+from olcpa.plant.parameters import Parameters
 from olcpa.protocol import messages as m
 from olcpa.protocol.codec import Codec, MalformedMessage
 from olcpa.protocol.messages import COUNTER_MASK, OWNERSHIP_S, Channel, Fault, Reason, Status
@@ -41,21 +42,28 @@ class PlantServer:
         first_counter: int = 0,
     ) -> None:
         self.plant = plant
-        self.greeting = replace(plant.greeting, boot_id=secrets.randbits(32), simulated=not physical)
-        self.interlock = Interlock(self.greeting.period_us, self.greeting.boot_id, first_counter)
+        self.greeting = replace(plant.greeting, simulated=not physical)
         self.counts = PlantCounts()
         self.observation = plant.at_rest()
-        self.owner: bytes | None = None
-        """The link's name for the controller that is being served."""
         self._codec = Codec(self.greeting)
-        self._owner_id: int | None = None
-        self._heard_s = -math.inf
-        self._time_us = first_counter
+        self._first_counter = first_counter
         self._pushes = sorted(pushes, reverse=True)
         self._running_ticks = 0
         self._trial_due = False
         self._idle = self._command = (0.0,) * len(self.greeting.actions)
         self._clamped = False
+        self.reboot()
+
+    def reboot(self) -> None:
+        """Forget the controller, the parameters and the faults, as a board does when it is reset."""
+        self.greeting = replace(self.greeting, boot_id=secrets.randbits(32))
+        self.interlock = Interlock(self.greeting.period_us, self.greeting.boot_id, self._first_counter)
+        self.owner: bytes | None = None
+        """The link's name for the controller that is being served."""
+        self._owner_id: int | None = None
+        self._heard_s = -math.inf
+        self._time_us = self._first_counter
+        self._parameters = Parameters(self.plant)
 
     @property
     def awaits_answer(self) -> bool:
@@ -93,7 +101,7 @@ class PlantServer:
         # Until the first arming nothing moves, so a seed fixes the trials however long the controller takes.
         if interlock.armed or self._running_ticks:
             self._simulate()
-        observation = self.observation
+        observation = self._parameters.signed(self.observation)
         if observation.faults:
             interlock.disarm(observation.faults)
         status = observation.status & ~_TRIAL_OVER
@@ -126,14 +134,14 @@ class PlantServer:
                 self.counts.watchdog_trips += 1
                 self.interlock.disarm(Fault.WATCHDOG)
         self.owner, self._owner_id, self._heard_s = sender, hello.controller_id, now_s
-        return self.greeting
+        return self._parameters.with_travel(self.greeting)
 
     def _obey(self, message: m.Message) -> m.Message | None:
         interlock = self.interlock
         match message:
             case m.Command() if interlock.accept(message.token, message.sequence):
-                self._command = tuple(map(_limited, message.values, self.greeting.actions))
-                self._clamped = max(map(abs, message.values)) > 1.0
+                self._command = tuple(map(self._limited, message.values, self.greeting.actions))
+                self._clamped = max(map(abs, message.values)) > self._parameters.max_command
             case m.Reset() if interlock.accept(message.token, message.sequence):
                 self._trial_due = True
             case m.Arm() if interlock.arm(message):
@@ -147,20 +155,22 @@ class PlantServer:
             case m.Ping():
                 return m.Pong(message.nonce)
             case m.Configure():
-                return m.Configuration(self.plant.configure(message.values))
+                if not interlock.armed:
+                    self._parameters.set(message.values)
+                return m.Configuration(self._parameters.echo())
             case m.Push():
                 return None if self.plant.push(message.rate_rad_per_s) else m.Refusal(Reason.UNSUPPORTED)
             case _:
                 self.counts.refused_messages += 1
         return None
 
-
-def _limited(value: float, action: Channel) -> float:
-    """The nearest value that the action can take. A tie goes up, so a two-way action follows the sign."""
-    value = min(max(value, -1.0), 1.0)
-    if action.choices == 2:
-        return 1.0 if value >= 0 else -1.0
-    if action.choices > 2:
-        step = 2 / (action.choices - 1)
-        return math.floor((value + 1) / step + 0.5) * step - 1
-    return value
+    def _limited(self, value: float, action: Channel) -> float:
+        """The nearest value that the action can take. A tie goes up, so a two-way action follows the sign."""
+        cap = self._parameters.max_command
+        value = min(max(value * self._parameters.motor_sign, -cap), cap)
+        if action.choices == 2:
+            return 1.0 if value >= 0 else -1.0
+        if action.choices > 2:
+            step = 2 / (action.choices - 1)
+            return math.floor((value + 1) / step + 0.5) * step - 1
+        return value

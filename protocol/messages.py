@@ -17,6 +17,8 @@ MAX_MESSAGE_BYTES = 1 << 18
 MAX_MAGNITUDE = 1e15
 """Larger values count as non-finite: no plant reads them, and they would overflow a learner."""
 COUNTER_MASK = 0xFFFF_FFFF
+SWITCH_MARGIN_M = 0.01
+"""A homed rig keeps its travel this far short of the limit switches."""
 
 
 class Role(IntEnum):
@@ -86,7 +88,7 @@ class Reason(IntEnum):
 
 
 class Parameter(IntEnum):
-    """Keys of `Configure`. A rig takes them only while it is disarmed and at rest, and forgets them at a reset."""
+    """Keys of `Configure`. A rig takes them only while disarmed and at rest, and forgets them at a reset."""
 
     MOTOR_SIGN = 1
     """1 or -1, so that a positive command moves the cart right, towards positive positions."""
