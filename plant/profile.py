@@ -1,5 +1,6 @@
 """Rig profiles: the TOML files that describe a simulated cart-pole."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -25,6 +26,19 @@ class Mechanics(Table, frozen=True, kw_only=True):
     cart_viscous_n_s_per_m: Amount = 0.0
     cart_coulomb_n: Amount = 0.0
     pivot_viscous_n_m_s: Amount = 0.0
+    cart_stiction_n: Amount = 0.0
+    tip_mass_kg: Amount = 0.0
+    track_tilt_rad: Annotated[float, Meta(ge=-0.5, le=0.5)] = 0.0
+
+
+class Belt(Table, frozen=True, kw_only=True):
+    """A spring between the motor, which carries the encoder, and the cart."""
+
+    stiffness_n_per_m: Annotated[float, Meta(ge=0, le=1e7)] = 0.0
+    """0 is a belt that does not stretch."""
+    damping_ratio: Annotated[float, Meta(ge=0, le=1)] = 0.1
+    motor_share: Annotated[float, Meta(ge=0.05, le=0.95)] = 0.3
+    """The part of `cart_mass_kg` that is the motor's own inertia."""
 
 
 class Actuator(Table, frozen=True, kw_only=True):
@@ -71,6 +85,23 @@ class Start(Table, frozen=True, kw_only=True):
     rate_rad_per_s: Amount = 0.0
 
 
+class Hanging(Table, frozen=True, kw_only=True):
+    """Half-widths of the draw that places a rig whose pole starts hanging."""
+
+    track_share: Annotated[float, Meta(ge=0, le=0.95)] = 0.5
+    swing_rad: Annotated[float, Meta(ge=0, le=3)] = 0.05
+
+
+class Hand(Table, frozen=True, kw_only=True):
+    """A person who raises the pole whenever the motor has been off for a while."""
+
+    wait_s: Size = 4.0
+    lift_s: Annotated[float, Meta(ge=0.2, le=1e4)] = 1.5
+    hold_s: Size = 2.0
+    lean_rad: Fraction = 0.03
+    tremor_rad: Fraction = 0.003
+
+
 class Profile(Table, frozen=True, kw_only=True):
     format: int = PROFILE_FORMAT
     period_s: Annotated[float, Meta(ge=MIN_PERIOD_US / 1e6, le=MAX_PERIOD_US / 1e6)] = 0.02
@@ -79,6 +110,9 @@ class Profile(Table, frozen=True, kw_only=True):
     sensors: Sensors = msgspec.field(default_factory=Sensors)
     limits: Limits
     start: Start = msgspec.field(default_factory=Start)
+    belt: Belt = msgspec.field(default_factory=Belt)
+    hanging: Hanging = msgspec.field(default_factory=Hanging)
+    hand: Hand = msgspec.field(default_factory=Hand)
 
     def __post_init__(self) -> None:
         if self.format != PROFILE_FORMAT:
@@ -95,6 +129,10 @@ class Profile(Table, frozen=True, kw_only=True):
                 "mechanics.cart_viscous_n_s_per_m or pivot_viscous_n_m_s would stop these masses "
                 "within 10 microseconds. Check their units"
             )
+        if self.belt.stiffness_n_per_m and self.actuator.kind != "force":
+            raise ValueError("belt.stiffness_n_per_m needs actuator.kind = 'force'")
+        if self.belt_rate_per_s > 1e5:
+            raise ValueError("belt.stiffness_n_per_m is too high to simulate. Leave it out for a rigid belt")
 
     @property
     def friction_rate_per_s(self) -> float:
@@ -103,6 +141,15 @@ class Profile(Table, frozen=True, kw_only=True):
         return body.cart_viscous_n_s_per_m / body.cart_mass_kg + 3 * body.pivot_viscous_n_m_s / (
             body.pole_mass_kg * body.pole_half_length_m**2
         )
+
+    @property
+    def belt_rate_per_s(self) -> float:
+        """The same for a belt that stretches: its resonance, and the friction on the motor alone."""
+        belt, motor_kg = self.belt, self.belt.motor_share * self.mechanics.cart_mass_kg
+        if not belt.stiffness_n_per_m:
+            return 0.0
+        resonance_per_s = math.sqrt(belt.stiffness_n_per_m / (motor_kg * (1 - belt.motor_share)))
+        return max(resonance_per_s, self.mechanics.cart_viscous_n_s_per_m / motor_kg)
 
 
 def built_in_rigs() -> list[str]:

@@ -7,6 +7,7 @@ from olcpa.common.generator import Stream, seeded
 from olcpa.common.kernel import compiled_for
 from olcpa.common.records import copy_record, new_record
 from olcpa.plant import cartpole
+from olcpa.plant.hand import take_hold
 from olcpa.plant.interface import Observation, Plant
 from olcpa.plant.profile import Profile, load_profile
 from olcpa.protocol.messages import Channel, Greeting, Role
@@ -14,7 +15,7 @@ from olcpa.protocol.messages import Channel, Greeting, Role
 MAX_PUSH_RAD_PER_S = 20.0
 
 
-def describe(profile: Profile, name: str) -> Greeting:
+def describe(profile: Profile, name: str, runs_trials: bool = True) -> Greeting:
     """What an agent may know of the rig: its channels, period and limits."""
     limits = profile.limits
     readings = (
@@ -29,22 +30,32 @@ def describe(profile: Profile, name: str) -> Greeting:
         readings=readings if profile.sensors.measures_velocity else readings[::2],
         actions=(Channel("motor", low=-1.0, high=1.0),),
         simulated=True,
-        runs_trials=True,
+        runs_trials=runs_trials,
     )
 
 
 class SimulatedRig(Plant):
-    """A simulated cart-pole, from a built-in name, a profile's path or a profile."""
+    """A simulated cart-pole, from a built-in name, a profile's path or a profile.
 
-    def __init__(self, rig: str | Path | Profile = "paper", seed: int = 0) -> None:
+    With `hanging`, it starts with the pole down and leaves the trials to the controller, as a real rig does.
+    `hand` implies that, and adds a person who raises the pole.
+    """
+
+    def __init__(
+        self, rig: str | Path | Profile = "paper", seed: int = 0, hanging: bool = False, hand: bool = False
+    ) -> None:
         self.profile = rig if isinstance(rig, Profile) else load_profile(rig)
-        self.greeting = describe(self.profile, "custom" if isinstance(rig, Profile) else Path(rig).stem)
+        name = "custom" if isinstance(rig, Profile) else Path(rig).stem
+        self.greeting = describe(self.profile, name, runs_trials=not (hanging or hand))
         self.record = new_record(cartpole.RIG_FIELDS)
+        self.record["hangs"], self.record["hand"]["helps"] = hanging or hand, hand
         self.record["generator"] = seeded(seed, Stream.PLANT)
         cartpole.store_profile(self.record, self.profile)
         self._readings = self.record["readings"][: len(self.greeting.readings)]
         self._start_trial = compiled_for(cartpole.start_trial, self.record)
         self._advance = compiled_for(cartpole.advance, self.record, 0.0, True)
+        if not self.greeting.runs_trials:
+            self._start_trial(self.record)
 
     def at_rest(self) -> Observation:
         spare = copy_record(self.record)
@@ -65,6 +76,12 @@ class SimulatedRig(Plant):
     def push(self, rate_rad_per_s: float) -> bool:
         self.record["state"][3] += min(max(rate_rad_per_s, -MAX_PUSH_RAD_PER_S), MAX_PUSH_RAD_PER_S)
         return True
+
+    def hold(self, seconds: float, at_rad: float | None = None) -> None:
+        """A hand grips the pole where it is, or carries it to `at_rad`, and lets go after `seconds` there."""
+        angle_rad = float(self.record["state"][2])
+        to_rad, lift_s = (angle_rad, 0.0) if at_rad is None else (at_rad, self.profile.hand.lift_s)
+        take_hold(self.record["hand"], angle_rad, float(to_rad), lift_s, float(seconds))
 
     def change(self, profile: Profile) -> None:
         """Swap the pole or the motor in mid-run. The period, channels and limits must stay as greeted."""
