@@ -1,0 +1,98 @@
+"""`olcpa identify`."""
+
+import textwrap
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from olcpa.common.errors import OlcpaError
+from olcpa.common.files import check_new
+from olcpa.tools.commands.options import AsJson, Force, print_json
+
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+class DecimalMark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+def _csv_option(help_text: str, metavar: str) -> Any:
+    return typer.Option(help=help_text, metavar=metavar, rich_help_panel="CSV files", show_default=False)
+
+
+def identify(
+    files: Annotated[list[Path], typer.Argument(help="Session logs or CSV files, all of one rig.")],
+    out: Annotated[
+        Path | None, typer.Option(help="The profile to write.", show_default="NAME-profile.toml")
+    ] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(help="The plot to write: PNG, SVG or PDF.", show_default="beside the profile"),
+    ] = None,
+    base: Annotated[
+        str, typer.Option(help="The rig or profile that gives what the data do not show.", metavar="RIG")
+    ] = "belt",
+    mass: Annotated[
+        float | None, typer.Option(help="The cart and pole together, in kg.", show_default="that of --base")
+    ] = None,
+    time: Annotated[str | None, _csv_option("The time's heading, or its number from 1.", "COLUMN")] = None,
+    position: Annotated[str | None, _csv_option("The cart's position, or 'none'.", "COLUMN")] = None,
+    angle: Annotated[str | None, _csv_option("The pole's angle from any zero, or 'none'.", "COLUMN")] = None,
+    command: Annotated[str | None, _csv_option("The motor's signed command, or 'none'.", "COLUMN")] = None,
+    time_unit: Annotated[str | None, _csv_option("s, ms, us, ns, or the counts in a second.", "UNIT")] = None,
+    position_unit: Annotated[
+        str | None, _csv_option("m, cm, mm, in, or the counts in a metre.", "UNIT")
+    ] = None,
+    angle_unit: Annotated[str | None, _csv_option("rad, deg, turn, or the counts in a turn.", "UNIT")] = None,
+    command_unit: Annotated[
+        str | None, _csv_option("%, or the value at full power: 255, say.", "UNIT")
+    ] = None,
+    decimal: Annotated[
+        DecimalMark | None, _csv_option("For a file that leaves it open.", "point|comma")
+    ] = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a profile to recordings of a rig, and plot the fit against the data."""
+    out = out or Path(f"{files[0].stem}-profile.toml")
+    plot = plot or out.parent / f"{out.stem}.png"
+    if plot.suffix.lower() not in _PLOT_SUFFIXES:
+        raise OlcpaError(f"End the plot's name with one of {', '.join(_PLOT_SUFFIXES)}.")
+    if mass is not None and not 0.05 <= mass <= 1000:
+        raise OlcpaError(f"--mass is {mass:g}. Give it in kg, from 0.05 to 1000.")
+    for path, others in ((out, [*files, plot]), (plot, files)):
+        if path.resolve() in map(Path.resolve, others):
+            raise OlcpaError(f"{path} is named twice. Give each output a name of its own.")
+        check_new(path, force)
+
+    from olcpa.tools.commissioning.csv_recording import Layout
+    from olcpa.tools.commissioning.fit_report import finding_lines
+    from olcpa.tools.commissioning.identification import identify_files
+    from olcpa.tools.commissioning.toml_output import write_table
+
+    layout = Layout(
+        columns={"time": time, "position": position, "angle": angle, "command": command},
+        units={"time": time_unit, "position": position_unit, "angle": angle_unit, "command": command_unit},
+        decimal_mark=decimal and ("," if decimal == DecimalMark.COMMA else "."),
+    )
+    result = identify_files(files, layout, base, mass)
+
+    from olcpa.tools.commissioning.fit_plot import plot_fit
+
+    lines = finding_lines(result.found)
+    title = f"Fitted by `olcpa identify` to {', '.join(path.name for path in files)}."
+    write_table(out, result.profile, [title, *lines, *result.assumed], force)
+    plot_fit(result.fit, plot, force)
+    summary = result.summary()
+    if as_json:
+        print_json(summary | {"profile": str(out), "plot": str(plot)})
+        return
+    for recording in summary["recordings"]:
+        print(
+            textwrap.fill(f"{recording['file']}: {' '.join(recording['remarks']) or 'a session log.'}", 100)
+        )
+    print("", *lines, "", *(textwrap.fill(sentence, 100) for sentence in result.assumed), sep="\n")
+    print(f"\nWrote the profile {out} and the plot {plot}.")

@@ -1,0 +1,155 @@
+"""Numbers as loggers and spreadsheets save them: with a title, any separator and either decimal mark."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from olcpa.common.errors import OlcpaError
+from olcpa.common.kernel import Floats
+
+MAX_CSV_BYTES = 100_000_000
+_MAX_TITLE_LINES = 200
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
+_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[-+\d.,eE' \u00a0\u202f]*")
+_GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
+_TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u00a0": "", "\u202f": "", "'": "", " ": ""})
+
+
+class CsvTable:
+    """`is_header` picks the row of column names out of the titles and notes above the numbers."""
+
+    def __init__(self, path: Path, is_header: Callable[[list[str]], bool]) -> None:
+        self.path = path
+        self._lines = _read_lines(path)
+        self._first_line, self._separator = self._find_numbers()
+        above = [cells for _, cells in self._rows(0, self._first_line)]
+        above = [[cell.strip() for cell in cells] for cells in above if any(map(str.strip, cells))]
+        place = next((i for i in reversed(range(len(above))) if is_header(above[i])), len(above) - 1)
+        self.names = above[place] if above else []
+        self.subtitles = above[place + 1] if 0 <= place < len(above) - 1 else []
+        """A second row of headings, where units often stand."""
+        self.skipped_lines: list[int] = []
+
+    def numbers(self, columns: Mapping[str, int], decimal_mark: str | None = None) -> dict[str, Floats]:
+        """These columns, without the rows in which any of them is missing."""
+        needed = max(columns.values()) + 1
+        width = len(self.names)
+        line_numbers: list[int] = []
+        texts: dict[str, list[str]] = {role: [] for role in columns}
+        targets = [(texts[role].append, index) for role, index in columns.items()]
+        for line_number, cells in self._rows(self._first_line, len(self._lines)):
+            width = width or len(cells)
+            if len(cells) > width and any(map(str.strip, cells[width:])) and _is_numeric(cells):
+                raise OlcpaError(
+                    f"{self.path}, line {line_number}: {len(cells)} values stand under {width} columns. "
+                    "If numbers have commas in them, quote them or separate the columns with semicolons."
+                )
+            if len(cells) >= needed:
+                line_numbers.append(line_number)
+                for append, index in targets:
+                    append(cells[index])
+            elif _is_numeric(cells, at_least=1):
+                self.skipped_lines.append(line_number)
+        try:
+            if decimal_mark == ",":
+                raise ValueError("not the plain form")
+            values = np.array(list(texts.values()), dtype=np.float64)
+        except ValueError:
+            values = self._written_by_people(texts, line_numbers, decimal_mark)
+        whole = np.isfinite(values).all(axis=0)
+        for row in np.flatnonzero(~whole & np.isfinite(values).any(axis=0)):
+            self.skipped_lines.append(line_numbers[row])
+        return dict(zip(columns, values[:, whole], strict=True))
+
+    def _rows(self, start: int, stop: int, separator: str = "") -> Iterable[tuple[int, list[str]]]:
+        separator = separator or self._separator
+        lines = self._lines[start:stop]
+        if separator == " ":
+            lines = [line.strip() for line in lines]
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        try:
+            for cells in reader:
+                yield start + reader.line_num, cells
+        except csv.Error as error:
+            raise OlcpaError(f"{self.path}, line {start + reader.line_num}: {error}.") from None
+
+    def _find_numbers(self) -> tuple[int, str]:
+        """The first of three lines that each hold several numbers, and what separates those."""
+        filled = [i for i, line in enumerate(self._lines[: _MAX_TITLE_LINES + 20]) if line.strip("\t;,| \n")]
+        for place, index in enumerate(filled):
+            for separator in _SEPARATORS:
+                rows = (self._rows(i, i + 1, separator) for i in filled[place : place + 3])
+                if all(_is_numeric(cells) for row in rows for _, cells in row):
+                    return index, separator
+        raise OlcpaError(
+            f"{self.path} has no rows of numbers in its first {_MAX_TITLE_LINES} lines. "
+            "Give a session log, or a CSV file with a column of times and one of angles or positions."
+        )
+
+    def _written_by_people(
+        self, texts: Mapping[str, list[str]], line_numbers: list[int], decimal_mark: str | None
+    ) -> Floats:
+        """The slow way: blanks, notes, repeated headings, decimal commas and grouped digits."""
+        rows = {}
+        for row, cells in enumerate(zip(*texts.values(), strict=True)):
+            if any(_NUMBER.fullmatch(cell.strip()) for cell in cells):
+                rows[row] = [cell.strip().translate(_TYPOGRAPHY) for cell in cells]
+        mark = decimal_mark or self._decimal_mark(rows, line_numbers)
+        grouping = "." if mark == "," else ","
+        values = np.full((len(texts), len(line_numbers)), np.nan)
+        for row, tidy in rows.items():
+            for column, (role, cell) in enumerate(zip(texts, tidy, strict=True)):
+                if cell.lower() in _MISSING:
+                    continue
+                try:
+                    if grouping in cell and not _GROUPED[grouping].fullmatch(cell.partition(mark)[0]):
+                        raise ValueError(cell)
+                    values[column, row] = float(cell.replace(grouping, "").replace(mark, "."))
+                except ValueError:
+                    raise OlcpaError(
+                        f"{self.path}, line {line_numbers[row]}: the {role} {texts[role][row][:40]!r} is not "
+                        f"a plain number with '{mark}' for its decimal mark. Correct it or remove the row."
+                    ) from None
+        return values
+
+    def _decimal_mark(self, rows: Mapping[int, list[str]], line_numbers: list[int]) -> str:
+        """The mark of the first number that can be read in one way only."""
+        doubtful = None
+        for row, cells in rows.items():
+            for cell in cells:
+                last = max(",.", key=cell.rfind)
+                if last not in cell:
+                    continue
+                if not _GROUPED[last].fullmatch(cell):
+                    return last
+                if cell.count(last) > 1:
+                    return "." if last == "," else ","
+                if last == "," and not doubtful:
+                    doubtful = f"line {line_numbers[row]}: the comma in {cell!r}"
+        if doubtful:
+            raise OlcpaError(
+                f"{self.path}, {doubtful} could mark decimals or thousands. "
+                "Pass --decimal comma or --decimal point."
+            )
+        return "."
+
+
+def _is_numeric(cells: list[str], at_least: int = 2) -> bool:
+    return sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in cells) >= at_least
+
+
+def _read_lines(path: Path) -> list[str]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            lines = file.readlines(MAX_CSV_BYTES)
+            if file.read(1):
+                raise OlcpaError(f"{path} is over {MAX_CSV_BYTES // 10**6} MB. A few minutes of it will do.")
+    except UnicodeDecodeError:
+        raise OlcpaError(
+            f"{path} is neither a session log nor UTF-8 text. Save it as CSV in UTF-8."
+        ) from None
+    return lines

@@ -1,0 +1,63 @@
+"""The fit drawn over the data."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from olcpa.common.files import atomic_write
+from olcpa.common.kernel import Floats
+from olcpa.tools.commissioning.fit import Fit, Trace
+
+_MAX_RECORDINGS = 6
+_CLOSE_UP_S = 4.0
+_LABELS = ("position (m)", "angle from upright (rad)")
+
+
+def plot_fit(fit: Fit, path: Path, overwrite: bool) -> None:
+    """A row for each channel of each recording: all of it, its liveliest seconds, and the error."""
+    rows = [(trace, channel) for trace in fit.traces[:_MAX_RECORDINGS] for channel in trace.windows.channels]
+    height = 2.7 * len(rows) + 0.5
+    figure = Figure(figsize=(15, height))
+    grid = figure.subplots(len(rows), 3, squeeze=False, width_ratios=(3, 2, 2))
+    figure.subplots_adjust(0.055, 0.55 / height, 0.99, 1 - 0.35 / height, wspace=0.2, hspace=0.42)
+    for axes, (trace, channel) in zip(grid, rows, strict=True):
+        _draw_row(*axes, trace=trace, channel=channel)
+    grid[0, 0].legend(loc="upper right")
+    with atomic_write(path, overwrite) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=90)
+
+
+def _draw_row(whole: Axes, close_up: Axes, errors: Axes, *, trace: Trace, channel: int) -> None:
+    windows = trace.windows
+    measured, simulated = windows.measured[channel], trace.simulated[channel]
+    if channel == 1:
+        measured, simulated = (values - _whole_turns(trace) for values in (measured, simulated))
+
+    def broken(values: Floats) -> Floats:
+        return np.insert(values, [part.start for part in windows.recording.stretches], np.nan)
+
+    time_s = broken(windows.time_s)
+    speeds = np.abs(np.diff(measured))
+    speeds[windows.edges[1:-1] - 1] = 0.0
+    span = min(round(_CLOSE_UP_S / windows.recording.interval_s), len(speeds))
+    from_s = windows.time_s[np.argmax(np.convolve(speeds, np.ones(span), "valid"))]
+    near = ~((time_s < from_s) | (time_s > from_s + _CLOSE_UP_S))
+    for axes, shown, style in ((whole, slice(None), "-"), (close_up, near, ".")):
+        axes.plot(time_s[shown], broken(measured)[shown], style, color="0.6", lw=2.5, ms=5, label="measured")
+        axes.plot(time_s[shown], broken(simulated)[shown], color="C3", lw=0.9, label="fit")
+    errors.plot(time_s, broken(measured - simulated) * 1e3, lw=0.7)
+    whole.set_ylabel(_LABELS[channel])
+    whole.set_title(Path(windows.recording.name).name, loc="left", parse_math=False)
+    close_up.set_title("The liveliest seconds", loc="left")
+    errors.set_title(f"Error: {trace.rms_error(channel) * 1e3:.2g} m{('m', 'rad')[channel]} RMS", loc="left")
+    for axes in (whole, close_up, errors):
+        axes.set_xlabel("time (s), with gaps shortened")
+
+
+def _whole_turns(trace: Trace) -> Floats:
+    """What to take off each stretch, so that a pole that has gone round is drawn beside the others."""
+    angle_rad, stretches = trace.windows.measured[1], trace.windows.recording.stretches
+    turns = [np.floor(np.median(angle_rad[part]) / (2 * np.pi) + 0.25) for part in stretches]
+    return np.repeat(turns, [part.stop - part.start for part in stretches]) * 2 * np.pi
