@@ -15,3 +15,7 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
     names = list(known)
     close = difflib.get_close_matches(wrong, names, n=1)
     return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names)}."
+
+
+def missing_extra(what: str, extra: str) -> OlcpaError:
+    return OlcpaError(f"{what} needs the '{extra}' extra. In olcpa's folder, run: pip install '.[{extra}]'")

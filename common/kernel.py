@@ -15,10 +15,12 @@ import numpy as np
 import numpy.typing as npt
 import platformdirs
 
+from olcpa.common.records import Record
+
+__all__ = ["Floats", "Record", "batch_kernel", "compiled_for", "kernel"]
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Floats: TypeAlias = npt.NDArray[np.float64]
-Record: TypeAlias = Any
-"""An element of a structured array. Inside a kernel, its fields are attributes."""
 
 
 def kernel(function: Function) -> Function:

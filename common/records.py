@@ -1,13 +1,13 @@
 """Structured arrays: the form in which kernels hold their settings and state."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
 
-from olcpa.common.kernel import Record
-
+Record: TypeAlias = Any
+"""An element of a structured array. Inside a kernel, its fields are attributes."""
 Field = tuple[Any, ...]
 """A name, a dtype or a list of fields, and optionally a shape. Use 8-byte types, which need no padding."""
 

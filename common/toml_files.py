@@ -63,6 +63,10 @@ def convert(values: Mapping[str, Any], table: type[SomeTable], source: str) -> S
         raise OlcpaError(f"{source}: {subject if key else ''}{problem[0].lower()}{problem[1:]}.") from None
 
 
+def tidy_key(written: str) -> str:
+    return written.strip().lower().replace("-", "_")
+
+
 def _tidied(value: Any, expected: msgspec.inspect.Type, source: str, key: str) -> Any:
     """The value with its keys and choices in lower case. Unknown keys and non-finite numbers are refused."""
     if isinstance(value, float) and not math.isfinite(value):
@@ -83,7 +87,7 @@ def _tidied(value: Any, expected: msgspec.inspect.Type, source: str, key: str) -
     fields = {field.encode_name: field.type for field in expected.fields}
     tidy = {}
     for written, item in value.items():
-        name = written.strip().lower().replace("-", "_")
+        name = tidy_key(written)
         full_name = f"{key}.{name}" if key else name
         if name not in fields:
             raise OlcpaError(f"{source}: unknown key '{full_name}'. {suggestion(name, fields)}")

@@ -15,6 +15,7 @@ from olcpa.common.generator import GENERATOR_FIELD, Stream, seeded
 from olcpa.common.kernel import Floats, Record, compiled_for, kernel
 from olcpa.common.records import Field, copy_record, floats, integers, new_record, store_table, table_fields
 from olcpa.common.toml_files import Table
+from olcpa.controller.rig_model import RigModel
 from olcpa.protocol.messages import MAX_MAGNITUDE, Greeting, Role
 
 SUCCESS_TICKS = 6000
@@ -132,6 +133,14 @@ class Agent:
         self._store_inputs(self.state_bytes, 0, *readings, *applied)
         self._respond(self.state, elapsed_s, flags, reward)
         return self._command.tolist()  # type: ignore[no-any-return]
+
+    def watch(
+        self, readings: Sequence[float], applied: Sequence[float], elapsed_s: float, flags: int
+    ) -> None:
+        """A sample for which the agent is not in control. It may follow the state, but learns nothing."""
+
+    def seed_model(self, model: RigModel) -> None:
+        """What was measured of the rig while its pole hung. An agent may start from it."""
 
     def improve(self) -> None:
         """Slower work, done once after each reply."""

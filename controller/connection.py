@@ -3,7 +3,6 @@
 import math
 import secrets
 import statistics
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
@@ -40,11 +39,12 @@ class Connection:
 
     def __init__(self, link: Link, on_event: Callable[[Event], object] = lambda event: None) -> None:
         self.link = link
+        self._now_s = link.now_s
         self.greeting: Greeting | None = None
         self.sample: Sample | None = None
         """The newest since the plant last booted."""
         self.received_s = 0.0
-        """When the newest sample arrived, on the monotonic clock."""
+        """When the newest sample arrived, on the link's clock."""
         self.connected = False
         self.armed = False
         self.counts = LinkCounts()
@@ -56,7 +56,7 @@ class Connection:
         self._token = 0
         self._arm_request: tuple[int, bool] | None = None
         self._answer = b""
-        self._heard_s = time.monotonic()
+        self._heard_s = self._now_s()
         self._spoke_s = self._complained_s = -math.inf
         self._busy_since_s = math.inf
         self._complaint = self._last_malformed = ""
@@ -67,12 +67,12 @@ class Connection:
 
     def next_sample(self, timeout_s: float) -> Sample | None:
         """The newest sample, if a new one comes in time. Any that queued up before it are passed over."""
-        deadline_s = time.monotonic() + timeout_s
+        deadline_s = self._now_s() + timeout_s
         while True:
             if not self.armed or self._spoke_s + _RETRY_S < deadline_s - timeout_s:
                 self._keep_in_touch()
             data = self.link.receive(min(timeout_s, _RETRY_S / 2))
-            now_s, newest, drained = time.monotonic(), None, 0
+            now_s, newest, drained = self._now_s(), None, 0
             while data is not None:
                 newest = self._take(data, now_s) or newest
                 drained += 1
@@ -117,34 +117,32 @@ class Connection:
     def release(self) -> None:
         """Stop the plant, wait a moment for it to show that, and leave it to another controller."""
         self.stop()
-        deadline_s = time.monotonic() + _RELEASE_S
+        deadline_s = self._now_s() + _RELEASE_S
         if self.connected:
             # A link drops what is unsent when it closes, so the stop must be seen to have arrived.
             self._ping(_RELEASE_S)
-            while (
-                self.sample and self.sample.status & _ARMED and (left_s := deadline_s - time.monotonic()) > 0
-            ):
+            while self.sample and self.sample.status & _ARMED and (left_s := deadline_s - self._now_s()) > 0:
                 self.next_sample(left_s)
             self.send(m.Stop(release=True))
-            time.sleep(0.005)
+            self.link.receive(0.005)
 
     def round_trip_s(self, count: int = 5) -> float | None:
-        """The link's median time there and back, or None if the plant does not answer. Only while disarmed."""
+        """The link's median time there and back, or None if nothing answers. Only while disarmed."""
         times_s = [time_s for _ in range(count) if (time_s := self._ping(0.1)) is not None]
         return statistics.median(times_s) if times_s else None
 
     def _ping(self, timeout_s: float) -> float | None:
-        pong, start_s = m.Pong(secrets.randbits(32)), time.monotonic()
+        pong, start_s = m.Pong(secrets.randbits(32)), self._now_s()
         self.send(m.Ping(pong.nonce))
-        while (left_s := start_s + timeout_s - time.monotonic()) > 0:
+        while (left_s := start_s + timeout_s - self._now_s()) > 0:
             if (data := self.link.receive(left_s)) is not None:
-                self._take(data, now_s := time.monotonic())
+                self._take(data, now_s := self._now_s())
                 if pong in self.replies:
                     return now_s - start_s
         return None
 
     def _keep_in_touch(self) -> None:
-        now_s = time.monotonic()
+        now_s = self._now_s()
         if now_s - self._spoke_s < _RETRY_S:
             return
         self._spoke_s = now_s
@@ -190,6 +188,13 @@ class Connection:
                 )
         else:
             self.replies.append(message)
+            if isinstance(message, m.Configuration):
+                self._on_event(Event(Kind.CONFIGURED, parameters=message.values))
+            elif message == m.Refusal(Reason.ON_A_SWITCH) and self.is_arming:
+                self._arm_request = None
+                self._on_event(
+                    Event(Kind.NOTICE, f"The rig did not arm. {m.fault_causes(Fault.LIMIT_SWITCH)}")
+                )
         return None
 
     def _take_greeting(self, greeting: Greeting, now_s: float) -> None:
@@ -211,7 +216,8 @@ class Connection:
         self.connected = True
         self.counts.reconnects += not first
         kind = "simulated" if self.greeting.simulated else "physical"
-        text = f"the {kind} plant '{self.greeting.name}' at {self.link.address}, {1 / self.greeting.period_s:.4g} Hz"
+        rate_hz = 1 / self.greeting.period_s
+        text = f"the {kind} plant '{self.greeting.name}' at {self.link.address}, {rate_hz:.4g} Hz"
         text = (
             f"Connected to {text}."
             if first
@@ -235,7 +241,7 @@ class Connection:
         if not self.connected:
             self._announce(rebooted=False)
         if new_faults := sample.faults & ~faults_before:
-            text = f"The plant has latched a fault: {m.bit_names(new_faults, Fault)}."
+            text = f"Fault: {m.bit_names(new_faults, Fault)}. {m.fault_causes(new_faults)}"
             self._on_event(Event(Kind.FAULT, text, float(sample.faults)))
         if sample.status & _ARMED:
             if self.is_arming:

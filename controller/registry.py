@@ -1,5 +1,7 @@
 """Agents by name."""
 
+import hashlib
+import inspect
 import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,8 +14,10 @@ from olcpa.protocol.messages import Greeting
 if TYPE_CHECKING:
     from olcpa.controller.agent import Agent
 
-DEFAULT_AGENT = "olcpa2"
+DEFAULT_AGENT = "olcpa"
 BUILT_IN_AGENTS = {
+    "olcpa": "olcpa.controller.adaptive.actor_critic:Olcpa",
+    "lqr": "olcpa.controller.adaptive.lqr:Lqr",
     "olcpa2": "olcpa.controller.printed:Olcpa2",
     "olcpa1": "olcpa.controller.printed:Olcpa1",
     "hdposd": "olcpa.controller.printed:Hdposd",
@@ -55,12 +59,12 @@ class AgentRecipe:
         self.name = name
         self._stored: Agent | None = None
         self._factory = None
-        if name.lower() in BUILT_IN_AGENTS or not (Path(name).exists() or ":" in name):
+        if name.lower() in BUILT_IN_AGENTS or not (Path(name).is_file() or ":" in name):
             self._class = built_in_agent(name)
             self._settings = load_settings(self._class, settings)
         elif settings:
             raise OlcpaError(f"Settings are for built-in agents. {name} brings its own.")
-        elif Path(name).exists():
+        elif Path(name).is_file():
             from olcpa.controller.checkpoint import load_agent
 
             self._stored = load_agent(name)
@@ -68,6 +72,19 @@ class AgentRecipe:
             from olcpa.controller.user_agent import import_factory
 
             self._factory = import_factory(name)
+
+    @property
+    def is_built_in(self) -> bool:
+        return self._factory is None
+
+    def identity(self) -> str:
+        """Text that changes when the agent does: with its version and settings, weights, or source file."""
+        if self._stored:
+            return f"{self._stored.version} {hashlib.sha256(self._stored.state_bytes).hexdigest()}"
+        if self._factory:
+            source = getattr(inspect.getmodule(self._factory), "__file__", None)
+            return hashlib.sha256(Path(source).read_bytes()).hexdigest() if source else self.name
+        return f"{self._class.version} {self._settings!r}"
 
     def build(self, plant: Greeting, seed: int) -> "Agent":
         if self._stored:

@@ -81,7 +81,7 @@ class Service:
             controller = self._build(connection.greeting)
             controller.warm()
         for request in self._plan.first_requests:
-            self._check(request, connection.greeting)
+            self._check(request, controller.plant)
         self._notice(
             f"All kernels of '{controller.agent.name}' are warm, after {time.monotonic() - start_s:.1f} s."
         )
@@ -99,11 +99,12 @@ class Service:
         command = controller.respond(sample, self._unseen_events)
         if command is not None:
             connection.answer(command)
-        replied_s = time.monotonic()
+        now_s = connection.link.now_s
+        replied_s = now_s()
         self._unseen_events.clear()
         controller.improve()
         received_s = connection.received_s
-        tick = Tick(sample, command, received_s, replied_s - received_s, time.monotonic() - received_s)
+        tick = Tick(sample, command, received_s, replied_s - received_s, now_s() - received_s)
         for observer in self._observers:
             observer.tick(tick)
         while controller.outbox:
@@ -118,7 +119,7 @@ class Service:
             self._work_us.add(tick.work_s * 1e6)
 
     def _arm_if_allowed(self, plant: Greeting, sample: Sample) -> None:
-        if self.connection.is_arming:
+        if self.connection.is_arming or not self._may_arm():
             return
         if plant.simulated and not self._operator_stopped:
             self.connection.arm(clear_faults=True)
@@ -131,6 +132,9 @@ class Service:
                 f"The plant is disarmed. Press 'a' in this terminal, or Arm in `olcpa watch`, to {action}."
             )
         self._arm_once = False
+
+    def _may_arm(self) -> bool:
+        return self.controller is not None and self.connection.connected and self.controller.may_arm
 
     def _is_done(self, progress: Progress) -> bool:
         plan = self._plan
@@ -172,8 +176,8 @@ class Service:
             connection.send(Push(request.value))
 
     def _check(self, request: Event, plant: Greeting | None) -> None:
-        if request.kind == Kind.ARM and not (self.controller and self.connection.connected):
-            raise OlcpaError("There is no plant to arm yet.")
+        if request.kind == Kind.ARM and not self._may_arm():
+            raise OlcpaError("The plant is not ready to be armed.")
         if request.kind == Kind.PUSH and not (plant and plant.simulated and plant.is_cart_pole):
             raise OlcpaError("Only a simulated pole can be pushed.")
         if request.kind == Kind.SETPOINT:

@@ -74,7 +74,7 @@ class Telemetry(Display):
         return {}
 
     def _granted(self, data: bytes) -> Event | None:
-        """Only a program that has read a frame knows the ticket. A web page can write to a port, but not read it."""
+        """Only a reader of frames knows the ticket. A web page can write to a port, but cannot read it."""
         try:
             request = msgspec.json.decode(data, type=Request)
             secret, _, issued_s = request.ticket.partition(":")

@@ -22,6 +22,11 @@ class Plant(ABC):
 
     greeting: Greeting
 
+    @property
+    def notice(self) -> str:
+        """What the user should know before it is served, or an empty string."""
+        return ""
+
     @abstractmethod
     def at_rest(self) -> Observation:
         """What the plant reports until it is first armed. It draws no random numbers that a trial would."""
@@ -40,3 +45,6 @@ class Plant(ABC):
     def configure(self, values: tuple[tuple[int, int], ...]) -> tuple[tuple[int, int], ...]:
         """Set parameters, and return all of them as they now stand."""
         return ()
+
+    def close(self) -> None:  # noqa: B027 - most plants hold nothing.
+        """Release what the plant holds."""

@@ -17,7 +17,7 @@ class PlantLoop:
 
     def __init__(self, server: PlantServer, link: Link, lockstep: bool = False) -> None:
         self.server = server
-        self._link = link
+        self.link = link
         self._lockstep = lockstep
         self._period_s = server.greeting.period_s
         self.on_tick: Callable[[float, float], object] | None = None
@@ -45,7 +45,7 @@ class PlantLoop:
 
     def _send(self, sample: bytes, now_s: float) -> None:
         if self.server.is_attended(now_s):
-            self._link.send(sample, self.server.owner or b"")
+            self.link.send(sample, self.server.owner or b"")
 
     def _next_deadline_s(self, deadline_s: float, sent_s: float) -> float:
         """After an overrun, skip the slots that would leave the controller under half a period."""
@@ -74,12 +74,12 @@ class PlantLoop:
             self._receive(resend_s - now_s)
 
     def _receive(self, timeout_s: float) -> None:
-        data = self._link.receive(timeout_s)
+        data = self.link.receive(timeout_s)
         if data is None:
             return
         now_s = time.monotonic()
         awaited = self.server.awaits_answer
-        if reply := self.server.receive(data, self._link.sender, now_s):
-            self._link.send(reply, self._link.sender)
+        if reply := self.server.receive(data, self.link.sender, now_s):
+            self.link.send(reply, self.link.sender)
         if self.on_answer and awaited and not self.server.awaits_answer:
             self.on_answer(now_s)

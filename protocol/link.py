@@ -1,6 +1,8 @@
 """What every transport offers."""
 
+import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Self
 
 
@@ -13,6 +15,9 @@ class Link(ABC):
     """Who sent the message received last, on a link that several controllers can reach."""
     damaged_frames = 0
     """Frames that the link dropped before they became messages."""
+
+    now_s: Callable[[], float] = staticmethod(time.monotonic)
+    """The clock that timeouts run on. An emulated rig in this process has its own."""
 
     @abstractmethod
     def send(self, message: bytes, to: bytes = b"") -> None:

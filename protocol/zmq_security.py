@@ -80,7 +80,7 @@ def secure_controller(socket: zmq.Socket[bytes], keys: Path) -> None:
 
 
 def secure_plant(socket: zmq.Socket[bytes], keys: Path) -> "ThreadAuthenticator":
-    """CURVE alone admits any client that knows the public key, so an authenticator checks the controller's."""
+    """CURVE alone admits any client that knows the public key, so an authenticator checks who it is."""
     from zmq.auth.thread import ThreadAuthenticator
 
     _use_own_keys(socket, keys / "plant.key_secret")

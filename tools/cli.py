@@ -1,20 +1,47 @@
 """The `olcpa` command."""
 
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
 from olcpa.common.errors import OlcpaError
+from olcpa.tools.commands.bench_learning import learning
+from olcpa.tools.commands.demo import demo
+from olcpa.tools.commands.identify import identify
+from olcpa.tools.commands.plant import keys, plant
+from olcpa.tools.commands.run import run
+from olcpa.tools.commands.train import train
 
-app = typer.Typer(
-    help="A real-time controller that learns to balance a cart-pole while it runs.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 bench = typer.Typer(help="Measure learning and speed.", no_args_is_help=True)
 
-app.add_typer(bench, name="bench")
+for panel, commands in {
+    "Control": (demo, run, plant, keys),
+    "A real rig": (identify,),
+    "Train and measure": (train,),
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+for command in (learning,):
+    bench.command()(command)
+app.add_typer(bench, name="bench", rich_help_panel="Train and measure")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"olcpa {version('olcpa')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _olcpa(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A real-time controller that learns to balance a cart-pole while it runs."""
 
 
 def main() -> None:

@@ -3,11 +3,14 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
+import msgspec
 import typer
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5750"
+DEFAULT_TELEMETRY = "tcp://127.0.0.1:9872"
+DEFAULT_WEB_PORT = 5751
 
 Rig = Annotated[str, typer.Option("--rig", help="A built-in rig, or the path of a profile.")]
 AgentName = Annotated[
@@ -28,3 +31,20 @@ Priority = Annotated[
 
 def print_json(result: Mapping[str, Any]) -> None:
     print(json.dumps(result, allow_nan=False))
+
+
+def print_result(result: Mapping[str, Any], text: str, as_json: bool) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        print(text)
+
+
+Options = TypeVar("Options", bound=msgspec.Struct)
+
+
+def fields_of(options: type[Options], parameters: Mapping[str, Any], **more: Any) -> Options:
+    """A struct of options, from those of a command's parameters that it has fields for."""
+    return options(
+        **{name: parameters[name] for name in options.__struct_fields__ if name in parameters} | more
+    )

@@ -44,8 +44,9 @@ def _print_lines(batches: Iterator[list[Frame]], stream: TextIO) -> None:
         if (frame := frames[-1]).armed and time.monotonic() > status_due_s:
             status_due_s = time.monotonic() + _STATUS_EVERY_S
             stream.write(
-                f"{frame.time_s:.0f} s: {frame.activity} Trial {frame.trial} is at {frame.trial_ticks} ticks, "
-                f"best {frame.longest_trial_ticks}. Reply {frame.reply_us:.0f} us, {frame.missed_deadlines} missed.\n"
+                f"{frame.time_s:.0f} s: {frame.activity} Trial {frame.trial} "
+                f"is at {frame.trial_ticks} ticks, best {frame.longest_trial_ticks}. "
+                f"Reply {frame.reply_us:.0f} us, {frame.missed_deadlines} missed.\n"
             )
         stream.flush()
 

@@ -1,0 +1,111 @@
+"""The cells of a learning benchmark, and what one run in a cell measures."""
+
+import hashlib
+import itertools
+import math
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from olcpa.common.errors import OlcpaError
+from olcpa.common.toml_files import read_toml, tidy_key
+from olcpa.controller.registry import AgentRecipe
+from olcpa.plant.family import draw_profile
+from olcpa.plant.profile import Profile, load_profile
+from olcpa.plant.simulated_rig import SimulatedRig
+from olcpa.tools.bench.trials import TrialRunner
+
+FAMILY = "family"
+MAX_CELLS = 10_000
+
+
+class Cell(msgspec.Struct, frozen=True):
+    """One agent with its settings on one rig. It holds the files' contents, so a cluster needs no files."""
+
+    rig: str
+    agent: str
+    settings_label: str
+    settings: dict[str, Any]
+    profile: Profile | None
+    """None draws a rig of the random family for each seed."""
+    max_trials: int
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, (self.agent, self.settings_label, "on", self.rig)))
+
+    def fingerprint(self) -> str:
+        """It changes with anything that could change the runs."""
+        parts = (self, version("olcpa"), AgentRecipe(self.agent, self.settings).identity())
+        return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
+
+
+class Run(msgspec.Struct, frozen=True):
+    """The RMS figures are those of the last trial."""
+
+    seed: int
+    succeeded: bool
+    trials: int
+    seconds_before_success: float
+    angle_rms_deg: float
+    action_rms: float
+    position_rms_m: float
+    counts: dict[str, int]
+
+
+def measure(cell: Cell, seeds: Sequence[int]) -> list[Run]:
+    """The paper's protocol: trial after trial, until one lasts. The seed is the rig's and the agent's."""
+    recipe = AgentRecipe(cell.agent, cell.settings)
+    runs = []
+    for seed in seeds:
+        rig = SimulatedRig(cell.profile or draw_profile(seed), seed)
+        agent = recipe.build(rig.greeting, seed)
+        *earlier, last = TrialRunner(agent, rig).until_success(cell.max_trials)
+        before_s = sum(trial.ticks for trial in earlier) * rig.greeting.period_s
+        figures = last.angle_rms_deg, last.action_rms, last.position_rms_m
+        runs.append(Run(seed, not last.fallen, len(earlier) + 1, before_s, *figures, agent.counts()))
+    return runs
+
+
+def make_grid(
+    rigs: Sequence[str],
+    agents: Sequence[str],
+    files: Sequence[Path],
+    assignments: Sequence[str],
+    max_trials: int,
+) -> list[Cell]:
+    """Every combination, each checked. An assignment is `key=value,value`."""
+    axes = dict(map(_axis, assignments))
+    if len(axes) < len(assignments):
+        raise OlcpaError("--set names a key twice. List its values once, as key=1,2.")
+    rigs, agents = _split(rigs), _split(agents)
+    if math.prod(map(len, (rigs, agents, files or [""], *axes.values()))) > MAX_CELLS:
+        raise OlcpaError(f"The grid has over {MAX_CELLS:,} cells. Split the sweep.")
+    profiles = {rig: None if rig.lower() == FAMILY else load_profile(rig) for rig in rigs}
+    for agent, file in itertools.product(agents, files):
+        AgentRecipe(agent, file)  # So that a mistake is reported with its file's name.
+    bases = [(str(file), {tidy_key(key): value for key, value in read_toml(file).items()}) for file in files]
+    cells = []
+    for rig, agent, (name, base), values in itertools.product(
+        rigs, agents, bases or [("", {})], itertools.product(*axes.values())
+    ):
+        chosen = dict(zip(axes, values, strict=True))
+        label = " ".join([name, *(f"{key}={value}" for key, value in chosen.items())]).strip()
+        AgentRecipe(agent, base | chosen)
+        cells.append(Cell(rig, agent, label, base | chosen, profiles[rig], max_trials))
+    return cells
+
+
+def _split(names: Sequence[str]) -> list[str]:
+    parts = (part.strip() for name in names for part in ([name] if Path(name).is_file() else name.split(",")))
+    return list(dict.fromkeys(parts))
+
+
+def _axis(assignment: str) -> tuple[str, list[str]]:
+    key, _, values = assignment.partition("=")
+    if not values:
+        raise OlcpaError(f"--set {assignment}: write a key and its values, such as hidden_units=6,12.")
+    return tidy_key(key), list(dict.fromkeys(value.strip() for value in values.split(",")))

@@ -1,0 +1,105 @@
+"""Running a grid's runs on local cores or a Dask cluster, with a journal to resume from."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, closing, suppress
+from importlib.metadata import version
+from pathlib import Path
+
+import msgspec
+
+from olcpa.common.errors import OlcpaError, missing_extra
+from olcpa.controller.registry import AgentRecipe
+from olcpa.tools.bench.grid import Cell, Run, measure
+
+MAX_RUNS = 1_000_000
+_RUNS_PER_JOB = 5
+_JOURNAL_HEADER = b'{"olcpa_sweep_journal":1}\n'
+
+Job = tuple[int, Sequence[int]]
+"""A cell's place in the grid, and seeds."""
+
+
+class _Entry(msgspec.Struct):
+    cell: str
+    runs: list[Run]
+
+
+def sweep(
+    cells: Sequence[Cell],
+    seeds: range,
+    workers: int,
+    scheduler: str | None = None,
+    journal: Path | None = None,
+    on_progress: Callable[[int], object] = lambda runs: None,
+) -> list[list[Run]]:
+    """Each cell's runs in the order of their seeds, whoever ran them and whenever."""
+    if len(cells) * len(seeds) > MAX_RUNS:
+        raise OlcpaError(f"That is over {MAX_RUNS:,} runs. Split the sweep.")
+    prints = [cell.fingerprint() for cell in cells]
+    done: dict[str, dict[int, Run]] = {key: {} for key in prints}
+    for entry in _read_journal(journal) if journal else ():
+        done.get(entry.cell, {}).update({run.seed: run for run in entry.runs if run.seed in seeds})
+    on_progress(sum(map(len, done.values())))
+    jobs: list[Job] = []
+    for index, key in enumerate(prints):
+        left = [seed for seed in seeds if seed not in done[key]]
+        jobs += [(index, left[at : at + _RUNS_PER_JOB]) for at in range(0, len(left), _RUNS_PER_JOB)]
+    with ExitStack() as stack:
+        results = _on_cluster(cells, jobs, scheduler) if scheduler else _on_cores(cells, jobs, workers)
+        file = stack.enter_context(journal.open("ab", buffering=0)) if journal else None
+        if file:
+            file.write(b"\n" if file.tell() else _JOURNAL_HEADER)  # The last line may have been cut.
+        for index, runs in stack.enter_context(closing(results)):
+            done[prints[index]].update({run.seed: run for run in runs})
+            if file:
+                file.write(msgspec.json.encode(_Entry(prints[index], runs)) + b"\n")
+            on_progress(len(runs))
+    return [[done[key][seed] for seed in seeds] for key in prints]
+
+
+def _read_journal(path: Path) -> Iterator[_Entry]:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        if file.readline() not in (_JOURNAL_HEADER, b""):
+            raise OlcpaError(f"{path} is in the way: it is not the journal of a sweep. Move it.")
+        for line in file:
+            with suppress(msgspec.DecodeError):
+                yield msgspec.json.decode(line, type=_Entry)
+
+
+def _on_cores(cells: Sequence[Cell], jobs: Sequence[Job], workers: int) -> Generator[tuple[int, list[Run]]]:
+    """The kernels release the GIL, so threads use every core. A user's Python agent gets one thread."""
+    if not all(AgentRecipe(name).is_built_in for name in {cell.agent for cell in cells}):
+        workers = 1
+    pool = ThreadPoolExecutor(workers)
+    try:
+        futures = {pool.submit(measure, cells[index], seeds): index for index, seeds in jobs}
+        for future in as_completed(futures):
+            yield futures.pop(future), future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _on_cluster(
+    cells: Sequence[Cell], jobs: Sequence[Job], scheduler: str
+) -> Generator[tuple[int, list[Run]]]:
+    try:
+        import distributed
+    except ImportError:
+        raise missing_extra("--scheduler", "cluster") from None
+    try:
+        client = distributed.Client(scheduler, timeout=10)
+    except (OSError, ValueError) as error:
+        raise OlcpaError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from None
+    with client:
+        versions = set(client.run(version, "olcpa", on_error="return").values())
+        if versions - {version("olcpa")}:
+            raise OlcpaError(
+                f"Each worker needs olcpa {version('olcpa')} installed, but they answer {versions}."
+            )
+        futures = client.map(
+            measure, [cells[index] for index, _ in jobs], [seeds for _, seeds in jobs], pure=False
+        )
+        places = {future.key: index for future, (index, _) in zip(futures, jobs, strict=True)}
+        for future, runs in distributed.as_completed(futures, with_results=True):
+            yield places[future.key], runs

@@ -1,0 +1,54 @@
+"""`olcpa demo`."""
+
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from olcpa.common.realtime import stop_on_signals
+from olcpa.tools.commands import options as common
+from olcpa.tools.commands import session_options as shared
+
+
+def demo(
+    rig: shared.Rig = None,
+    agent: shared.AgentName = None,
+    seed: common.Seed = 0,
+    ticks: shared.Ticks = None,
+    fast: Annotated[bool, typer.Option("--fast", help="Lockstep: as fast as the two can go.")] = False,
+    gym: shared.Gym = None,
+    roles: shared.Roles = "",
+    hanging: shared.Hanging = False,
+    hand: shared.Hand = False,
+    push: shared.Pushes = None,
+    settings: shared.Settings = None,
+    resume: shared.Resume = None,
+    freeze: shared.Freeze = False,
+    setpoint: shared.Setpoint = 0.0,
+    max_command: shared.MaxCommand = 1.0,
+    log: shared.Log = None,
+    no_log: shared.NoLog = False,
+    checkpoint: shared.Checkpoint = None,
+    telemetry: shared.Telemetry = None,
+    web: shared.Web = False,
+    web_port: shared.WebPort = common.DEFAULT_WEB_PORT,
+    force: common.Force = False,
+    as_json: common.AsJson = False,
+) -> None:
+    """Start a simulated plant and a controller, and watch it learn. It ends at its first success."""
+    given = locals().copy()
+    choices = shared.plant_choices(rig, gym, roles, hanging, hand, push)
+    from olcpa.tools.child_plant import ChildPlant
+    from olcpa.tools.serving import PlantOptions
+
+    # The plant starts first, so that the two processes load Numba side by side.
+    plant_options = PlantOptions(seed=seed, lockstep=fast, **choices)
+    with stop_on_signals() as stop, closing(ChildPlant(plant_options)) as plant:
+        from olcpa.protocol.zmq_link import ZmqControllerLink
+        from olcpa.tools.session import SessionOptions, describe_summary, run_session
+
+        options = common.fields_of(
+            SessionOptions, given, until_success=ticks is None, swing_up=False if hand else None
+        )
+        summary = run_session(options, lambda: ZmqControllerLink(plant.address()), stop, plant)
+    common.print_result(summary, describe_summary(summary), as_json)

@@ -1,0 +1,90 @@
+"""`olcpa plant` and `olcpa keys`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from msgspec.structs import asdict
+
+from olcpa.common.errors import OlcpaError
+from olcpa.common.realtime import stop_on_signals
+from olcpa.tools.commands import options as common
+from olcpa.tools.commands import session_options as shared
+from olcpa.tools.commands.line_options import Inject
+
+
+def plant(
+    rig: shared.Rig = None,
+    listen: Annotated[
+        str | None, typer.Option(help="The ZeroMQ endpoint.", show_default=common.DEFAULT_ENDPOINT)
+    ] = None,
+    pty: Annotated[
+        Path | None, typer.Option(help="Serve a serial port instead, linked at this path.")
+    ] = None,
+    inject: Inject = None,
+    keys: common.Keys = None,
+    seed: common.Seed = 0,
+    lockstep: Annotated[
+        bool, typer.Option("--lockstep", "--fast", help="Wait for each answer, not the clock.")
+    ] = False,
+    physical: Annotated[
+        bool, typer.Option("--physical", help="Greet as hardware, which a person must arm.")
+    ] = False,
+    simulated: Annotated[
+        bool,
+        typer.Option("--simulated", help="A third-party --gym drives no hardware, so it may arm by itself."),
+    ] = False,
+    gym: shared.Gym = None,
+    roles: shared.Roles = "",
+    hanging: shared.Hanging = False,
+    hand: shared.Hand = False,
+    push: shared.Pushes = None,
+    first_counter: Annotated[
+        int,
+        typer.Option(
+            min=0, max=2**32 - 1, help="Where the sequence and the clock start, to test their wrap."
+        ),
+    ] = 0,
+    cpu: common.Cpu = None,
+    priority: common.Priority = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Serve a simulated plant, until Ctrl-C."""
+    given = locals().copy()
+    if pty and (listen or keys):
+        raise OlcpaError("--pty takes the place of --listen and --keys. Give one or the other.")
+    if inject and not pty:
+        raise OlcpaError("--inject puts faults on a serial line, so it needs --pty.")
+    if physical and simulated:
+        raise OlcpaError("Give --physical or --simulated, not both.")
+    from olcpa.tools.serving import PlantOptions, plant_loop
+
+    given.pop("rig")
+    choices: dict[str, Any] = shared.plant_choices(rig, gym, roles, hanging, hand, push)
+    paths = {"keys": keys and str(keys), "pty": pty and str(pty), "listen": listen or common.DEFAULT_ENDPOINT}
+    options = common.fields_of(PlantOptions, given, inject=tuple(inject or ()), **choices, **paths)
+
+    def say(text: str) -> None:
+        print(text, file=sys.stderr if as_json else sys.stdout, flush=True)
+
+    with stop_on_signals() as stop, plant_loop(options, say) as loop:
+        greeting = loop.server.greeting
+        pace = "in lockstep" if lockstep else f"at {1 / greeting.period_s:.4g} Hz"
+        say(f"Serving '{greeting.name}' {pace}, disarmed, on {loop.link.address}")
+        loop.run(stop)
+    counts = asdict(loop.server.counts)
+    text = ", ".join(f"{name.replace('_', ' ')}: {count}" for name, count in counts.items())
+    common.print_result(counts, f"{text.capitalize()}.", as_json)
+
+
+def keys(folder: Annotated[Path, typer.Argument(help="A folder for the keys.")]) -> None:
+    """Make the CURVE keys that a link between two machines needs."""
+    from olcpa.protocol.zmq_security import make_keys
+
+    make_keys(folder)
+    print(
+        f"Wrote keys to {folder}. Give --keys to both sides.\n"
+        "The plant needs plant.key_secret and controller.key.\n"
+        "The controller needs controller.key_secret and plant.key."
+    )

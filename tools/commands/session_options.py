@@ -1,0 +1,92 @@
+"""The options that `olcpa demo` shares with `olcpa run`, and with `olcpa plant`."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from olcpa.common.errors import OlcpaError
+from olcpa.tools.commands.options import DEFAULT_TELEMETRY
+
+
+def _option(panel: str, names: str, help: str, **more: Any) -> Any:
+    return typer.Option(names, help=help, rich_help_panel=panel, **more)
+
+
+AgentName = Annotated[
+    str | None,
+    _option(
+        "Agent",
+        "--agent",
+        "olcpa, lqr, olcpa2, olcpa1, hdposd, random, a checkpoint, or module:factory.",
+        show_default="olcpa",
+    ),
+]
+Settings = Annotated[Path | None, _option("Agent", "--settings", "A TOML file that overrides its defaults.")]
+Resume = Annotated[Path | None, _option("Agent", "--resume", "Go on learning from this checkpoint.")]
+Freeze = Annotated[bool, _option("Agent", "--freeze", "Act without learning.")]
+Setpoint = Annotated[float, _option("Agent", "--setpoint", "Where the cart should stand, in metres.")]
+MaxCommand = Annotated[
+    float, _option("Agent", "--max-command", "A cap on the motor's power, from 0.05 to 1.")
+]
+Ticks = Annotated[int | None, typer.Option("--ticks", min=1, help="End after answering this many samples.")]
+
+Log = Annotated[Path | None, _option("Output", "--log", "The log.", show_default="a new file in sessions/")]
+NoLog = Annotated[bool, _option("Output", "--no-log", "Record nothing.")]
+Checkpoint = Annotated[
+    Path | None, _option("Output", "--checkpoint", "Where the agent is saved.", show_default="beside the log")
+]
+Telemetry = Annotated[
+    str | None,
+    _option("Output", "--telemetry", "Where each tick is published, or off.", show_default=DEFAULT_TELEMETRY),
+]
+Web = Annotated[bool, _option("Output", "--web", "Also serve the live page.")]
+WebPort = Annotated[
+    int, _option("Output", "--web-port", "The page's port. 0 takes a free one.", min=0, max=65535)
+]
+
+Rig = Annotated[
+    str | None,
+    _option("Plant", "--rig", "A built-in rig, or the path of a profile.", show_default="textbook"),
+]
+Gym = Annotated[str | None, _option("Plant", "--gym", "A Gymnasium environment, in place of --rig.")]
+Roles = Annotated[
+    str,
+    _option(
+        "Plant", "--roles", "What a --gym cart-pole's readings are: position=2.4,velocity,angle=0.2,rate."
+    ),
+]
+Hanging = Annotated[bool, _option("Plant", "--hanging", "The pole starts hanging, as on a real rig.")]
+Hand = Annotated[bool, _option("Plant", "--hand", "The pole starts hanging, and a simulated hand raises it.")]
+Pushes = Annotated[
+    list[str] | None,
+    _option(
+        "Plant",
+        "--push",
+        "Knock the pole. 5:0.4 adds 0.4 rad/s, 5 s after the first arming.",
+        metavar="TIME:RATE",
+    ),
+]
+
+
+def plant_choices(
+    rig: str | None, gym: str | None, roles: str, hanging: bool, hand: bool, pushes: list[str] | None
+) -> dict[str, Any]:
+    """The options above, checked, as fields of `PlantOptions`."""
+    if gym and (rig or hanging or hand or pushes):
+        raise OlcpaError("--gym takes the place of a rig, so leave out --rig, --hanging, --hand and --push.")
+    if roles and not gym:
+        raise OlcpaError("--roles describes a Gymnasium environment, so it needs --gym.")
+    choices = {"gym": gym, "roles": roles, "hanging": hanging or hand, "hand": hand}
+    return choices | {"pushes": tuple(map(_push, pushes or ()))} | ({} if rig is None else {"rig": rig})
+
+
+def _push(text: str) -> tuple[float, float]:
+    try:
+        time_s, rate_rad_per_s = map(float, text.split(":"))
+        if 0 <= time_s < math.inf and abs(rate_rad_per_s) <= 20:
+            return time_s, rate_rad_per_s
+    except ValueError:
+        pass
+    raise OlcpaError(f"--push {text}: write seconds, a colon, and up to 20 rad/s either way, such as 5:0.4.")
