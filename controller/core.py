@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from olcpa.common.errors import OlcpaError
 from olcpa.common.kernel import Record
@@ -11,17 +12,22 @@ from olcpa.controller.agent import SUCCESS_TICKS, Agent, Step
 from olcpa.controller.cycle.modes import Mode
 from olcpa.controller.events import Event, Kind
 from olcpa.controller.setup import Setup
-from olcpa.protocol.messages import COUNTER_MASK, Greeting, Message, Role, Sample, Status, Wire
+from olcpa.controller.upload import Upload, Uploader
+from olcpa.protocol.messages import COUNTER_MASK, Fault, Greeting, Message, Role, Sample, Status, Wire
+
+if TYPE_CHECKING:
+    from olcpa.controller.cycle.driver import Cycle
 
 __all__ = ["Controller", "Mode", "Progress", "Setup", "step_flags"]
 
 # Plain integers: looking up an enum's member takes as long as the arithmetic around it.
-_ARMED, _FALLEN, _TRUNCATED, _GUARDED = map(
-    int, (Status.ARMED, Status.FALLEN, Status.TRUNCATED, Status.GUARDED)
+_ARMED, _FALLEN, _TRUNCATED, _GUARDED, _UNHOMED = map(
+    int, (Status.ARMED, Status.FALLEN, Status.TRUNCATED, Status.GUARDED, Status.UNHOMED)
 )
 _NEW_TRIAL, _GAP, _OVERRIDDEN = map(int, (Step.NEW_TRIAL, Step.GAP, Step.OVERRIDDEN))
 _STEP_FALLEN, _STEP_TRUNCATED, _STEP_GUARDED = map(int, (Step.FALLEN, Step.TRUNCATED, Step.GUARDED))
-_SHOWN = Role.POSITION, Role.ANGLE
+_IDLE, _CATCHING, _BALANCING, _BRAKING = map(int, (Mode.IDLE, Mode.CATCHING, Mode.BALANCING, Mode.BRAKING))
+_MODES = tuple(Mode)
 
 
 def step_flags(status: int) -> int:
@@ -30,6 +36,13 @@ def step_flags(status: int) -> int:
     if status & _GUARDED:
         flags |= _STEP_GUARDED if status & _FALLEN else _STEP_GUARDED | _OVERRIDDEN
     return flags
+
+
+def _spoils_the_fit(event: Event) -> bool:
+    """After these the pole's encoder has lost its zero, or a person may have changed the rig."""
+    if event.kind == Kind.FAULT:
+        return bool(int(event.value) & Fault.POLE_ENCODER)
+    return event.kind == Kind.STOP or (event.kind == Kind.CONNECTED and bool(event.value))
 
 
 class Progress(Struct):
@@ -50,50 +63,72 @@ class Progress(Struct):
     previous: Sample | None = None
     """The last sample, if it was answered."""
     unwrapped: tuple[float, ...] = ()
+    upload: Upload = field(default_factory=Upload)
 
 
 class Controller:
     """The service, replay and the tests call `respond` and then `improve` for every sample."""
 
+    version: ClassVar[int] = 1
+    """Raise it when the same samples would give other commands, or `cycle_state` has other fields."""
+
     def __init__(self, plant: Greeting, agent: Agent, setup: Setup | None = None) -> None:
         self.plant = plant
         self.agent = agent
-        self.setup = setup or Setup()
-        self.cycle_state: Record | None = None
-        """None if the plant runs its own trials. To restore it, overwrite its bytes in place."""
+        self.setup = setup = setup or Setup()
+        self.progress = Progress()
         self.notices: list[str] = []
         """Sentences for the user, which the service takes out."""
-        self.progress = Progress()
         self.outbox: list[Message] = []
         """Messages other than commands, which the service sends after its reply."""
+        if setup.max_command < 1 and any(action.choices for action in plant.actions):
+            raise OlcpaError(
+                f"The plant '{plant.name}' has a discrete action, which --max-command cannot cap."
+            )
+        self._cycle: Cycle | None = None
+        if plant.is_cart_pole and not plant.runs_trials:
+            from olcpa.controller.cycle import driver  # Other plants need not wait for its kernels.
+
+            self._cycle = driver.Cycle(plant, setup, self.notices)
+        self.cycle_state: Record | None = self._cycle.state if self._cycle else None
+        """None if the plant runs its own trials. To restore it, overwrite its bytes in place."""
+        self._uploader = None if plant.runs_trials else Uploader(plant, setup, self.outbox)
         self._period_s = plant.period_s
         self._wrap_spans = [
             channel.scale * 2**32 if channel.wire == Wire.INT32 else 0.0 for channel in plant.readings
         ]
         self._counts_wrap = any(self._wrap_spans)
-        self._max_command = self.setup.max_command
-        self._readings = (0.0,) * len(plant.readings)
+        self._max_command = setup.max_command
+        self._readings: Sequence[float] = (0.0,) * len(plant.readings)
+        self._shown = (
+            (plant.index_of(Role.POSITION), plant.index_of(Role.ANGLE)) if plant.is_cart_pole else None
+        )
+        self._agent_may_improve = False
 
     @property
     def mode(self) -> Mode:
-        return Mode.IDLE if self.progress.previous is None else Mode.BALANCING
+        if self.progress.previous is None:
+            return _MODES[_IDLE]
+        return _MODES[self._cycle.mode if self._cycle else _BALANCING]
 
     @property
     def state(self) -> tuple[float, float]:
-        """The newest sample's calibrated position in m and angle in rad, or zeros if there is no cart."""
-        if not self.plant.is_cart_pole:
+        """The newest sample's position in m and angle from upright in rad, or zeros if there is no cart."""
+        if self._shown is None:
             return 0.0, 0.0
-        position_m, angle_rad = (self._readings[self.plant.index_of(role)] for role in _SHOWN)
-        return position_m, math.remainder(angle_rad, math.tau)
+        readings = self._cycle.zeroed(self._readings) if self._cycle else self._readings
+        return readings[self._shown[0]], math.remainder(readings[self._shown[1]], math.tau)
 
     @property
     def may_arm(self) -> bool:
         """False until a physical rig has echoed the calibration and the cap on power."""
-        return True
+        return self._uploader is None or self._uploader.may_arm(self.progress.upload)
 
     def warm(self) -> None:
         """Compile or load every kernel, the agent's included. Call it before arming."""
         self.agent.warm()
+        if self._cycle:
+            self._cycle.warm()
 
     def respond(self, sample: Sample, events: Sequence[Event] = ()) -> list[float] | None:
         """The command, or None if the plant is not armed. `events` are those since the previous sample."""
@@ -102,26 +137,26 @@ class Controller:
             self._apply(event)
         self._readings = readings = self._unwrap(sample.readings) if self._counts_wrap else sample.readings
         status, previous = sample.status, progress.previous
+        if self._uploader and not self._uploader.follow(progress.upload, status):
+            status |= _UNHOMED
         if not status & _ARMED:
-            progress.previous, progress.in_trial = None, False
+            progress.previous, progress.in_trial, self._agent_may_improve = None, False, False
             return None
         flags = step_flags(status) if status != _ARMED else 0
-        elapsed_s, steps = self._period_s, 1
+        elapsed_s, steps = self._period_s, 0
         if previous is not None:
             steps = (sample.sequence - previous.sequence) & COUNTER_MASK
             elapsed_s = ((sample.time_us - previous.time_us) & COUNTER_MASK) / 1e6 or elapsed_s
             if steps != 1 or sample.answered != previous.sequence:
                 flags |= self._count_misses(steps, late=sample.answered != previous.sequence)
-        if progress.in_trial and previous is not None and sample.trial == previous.trial:
-            progress.trial_ticks += steps
-        else:
-            flags |= _NEW_TRIAL
-            progress.trials += 1
-            progress.trial_ticks = 0
-        self._score(flags)
         progress.ticks += 1
         progress.previous = sample
-        command = self.agent.respond(readings, sample.applied, elapsed_s, flags, sample.reward)
+        if self._cycle:
+            command = self._run_cycle(self._cycle, sample, status, steps, elapsed_s, flags)
+        else:
+            flags = self._score(flags, steps, previous is not None and sample.trial == previous.trial)
+            command = self.agent.respond(readings, sample.applied, elapsed_s, flags, sample.reward)
+            self._agent_may_improve = True
         most = self._max_command
         for value in command:
             if not -most <= value <= most:
@@ -130,8 +165,39 @@ class Controller:
 
     def improve(self) -> None:
         """Work that can wait until the reply is sent."""
-        if self.progress.previous is not None:
+        if self._agent_may_improve:
             self.agent.improve()
+        elif self._cycle and self.progress.previous is not None:
+            self._cycle.refit()
+            if model := self._cycle.take_seed():
+                self.agent.seed_model(model)
+
+    def _run_cycle(
+        self, cycle: "Cycle", sample: Sample, status: int, steps: int, elapsed_s: float, flags: int
+    ) -> list[float]:
+        """The cycle sees every sample. The agent commands from the catch until the fall, which it sees too."""
+        before, agent = cycle.mode if steps else _IDLE, self.agent
+        own_command = [cycle.advance(self._readings, sample.applied[0], steps, status)]
+        mode, self._agent_may_improve = cycle.mode, False
+        fell = before == _BALANCING and mode == _BRAKING
+        if mode != _BALANCING and not fell:
+            self.progress.in_trial = False
+            if mode == _CATCHING:
+                flags = flags & _GAP | (_NEW_TRIAL if before != _CATCHING else 0)
+                agent.watch(cycle.zeroed(self._readings), sample.applied, elapsed_s, flags)
+            return own_command
+        # Where the controller runs the trials, it alone says when one ends.
+        flags &= ~(_STEP_FALLEN | _STEP_TRUNCATED | (_OVERRIDDEN if flags & _STEP_GUARDED else 0))
+        flags = self._score(flags | (_STEP_FALLEN if fell else 0), steps, before == _BALANCING)
+        inputs = cycle.zeroed(self._readings), sample.applied, elapsed_s
+        if cycle.is_touched:
+            # The flag keeps the agent from pairing a later sample with this one.
+            learning, agent.learning = agent.learning, False
+            command = agent.respond(*inputs, flags | _OVERRIDDEN, sample.reward)
+            agent.learning = learning
+        else:
+            command, self._agent_may_improve = agent.respond(*inputs, flags, sample.reward), True
+        return own_command if fell else command
 
     def _capped(self, command: list[float]) -> list[float]:
         for value in command:
@@ -146,8 +212,15 @@ class Controller:
         self.progress.missed_deadlines += steps - 1 + late
         return (_GAP if steps != 1 else 0) | (_OVERRIDDEN if late else 0)
 
-    def _score(self, flags: int) -> None:
+    def _score(self, flags: int, steps: int, same_trial: bool) -> int:
+        """Count a sample of a trial, and return its flags with `NEW_TRIAL` if it begins one."""
         progress = self.progress
+        if progress.in_trial and same_trial:
+            progress.trial_ticks += steps
+        else:
+            flags |= _NEW_TRIAL
+            progress.trials += 1
+            progress.trial_ticks = 0
         progress.in_trial = not flags & (_STEP_FALLEN | _STEP_TRUNCATED)
         if progress.trial_ticks > progress.longest_trial_ticks:
             progress.longest_trial_ticks = progress.trial_ticks
@@ -157,6 +230,7 @@ class Controller:
             progress.trial_ticks >= SUCCESS_TICKS or flags & _STEP_TRUNCATED
         ):
             progress.first_success_trial = progress.trials
+        return flags
 
     def _apply(self, event: Event) -> None:
         if event.kind in (Kind.FREEZE, Kind.LEARN):
@@ -165,8 +239,14 @@ class Controller:
             self.agent.setpoint_m = event.value
         elif event.kind == Kind.ARMED:
             self.progress.previous = None
-        elif event.kind == Kind.CONNECTED and event.value:
-            self.progress.previous, self.progress.unwrapped = None, ()
+        elif event.kind == Kind.CONFIGURED and self._uploader:
+            self._uploader.take_echo(self.progress.upload, event.parameters)
+        elif event.kind == Kind.CONNECTED:
+            self.progress.upload = Upload()
+            if event.value:
+                self.progress.previous, self.progress.unwrapped = None, ()
+        if self._cycle and _spoils_the_fit(event):
+            self._cycle.forget()
 
     def _unwrap(self, readings: tuple[float, ...]) -> tuple[float, ...]:
         """Carry on past the wrap of a 32-bit count."""

@@ -7,6 +7,7 @@ from olcpa.common.generator import Stream, seeded
 from olcpa.common.kernel import compiled_for
 from olcpa.common.records import copy_record, new_record
 from olcpa.plant import cartpole
+from olcpa.plant.guard import configure_guard
 from olcpa.plant.hand import take_hold
 from olcpa.plant.interface import Observation, Plant
 from olcpa.plant.profile import Profile, load_profile
@@ -76,6 +77,9 @@ class SimulatedRig(Plant):
     def push(self, rate_rad_per_s: float) -> bool:
         self.record["state"][3] += min(max(rate_rad_per_s, -MAX_PUSH_RAD_PER_S), MAX_PUSH_RAD_PER_S)
         return True
+
+    def configure(self, values: tuple[tuple[int, int], ...]) -> tuple[tuple[int, int], ...]:
+        return configure_guard(self.record["guard"], self.profile, values)
 
     def hold(self, seconds: float, at_rad: float | None = None) -> None:
         """A hand grips the pole where it is, or carries it to `at_rad`, and lets go after `seconds` there."""

@@ -1,0 +1,262 @@
+"""The modes of the cycle, and what leads from each to the next."""
+
+import math
+from enum import IntEnum
+
+from olcpa.common.exact_math import wrap_angle
+from olcpa.common.kernel import Record, kernel
+from olcpa.common.records import floats, integers
+from olcpa.controller.cycle import steering
+from olcpa.controller.cycle.fit import FIT_FIELDS, start_fit, take_sample, update_model
+from olcpa.controller.cycle.hanging import (
+    SHAKE_FIELDS,
+    SWAY_FIELDS,
+    find_upright,
+    probe,
+    pulse,
+    start_shaking,
+)
+from olcpa.controller.cycle.history import HISTORY_FIELDS, record, restart
+from olcpa.controller.cycle.model import MODEL_FIELDS, State
+from olcpa.controller.cycle.modes import Mode
+from olcpa.controller.cycle.touch import TOUCH_FIELDS, feel, start_feeling
+from olcpa.controller.cycle.tracking import look_ahead, track
+from olcpa.protocol.messages import Status
+
+
+class News(IntEnum):
+    """What the user is told, besides the mode."""
+
+    NONE = 0
+    MEASURED = 1
+    BAD_FIT = 2
+    HAND_FELT = 3
+    SWING_FAILED = 4
+    SWING_GIVEN_UP = 5
+    NO_FIT = 6
+    NO_MOTION = 7
+
+
+_SHAKE_S, _MAX_SHAKE_S = 4.0, 7.0
+_MAX_FITS = 3
+_REFIT_S = 0.25
+_MAX_SWING_S = 25.0
+_MAX_SWINGS = 3
+_MAX_LOST_SAMPLES = 200
+# A knock upsets the pole's equation for up to half a second, so only a longer touch is a hand.
+_HAND_S = 0.6
+_STEADY_RAD, _STEADY_S, _LET_GO_RAD = 0.008, 0.3, 0.012
+
+CYCLE_FIELDS = [
+    ("bounds", steering.BOUNDS_FIELDS),
+    *integers("swings_up", "mode", "news", "failed_fits", "failed_swings"),
+    *integers("seeded"),  # Whether the agent has been given this fit.
+    *floats("mode_s", "refit_s"),
+    *floats("swung_s"),  # Spent on swinging up since the last trial.
+    *floats("held_rad", "steady_s"),  # A slow mean of the angle, and how long the pole has stayed near it.
+    *floats("estimate", shape=(4,)),
+    ("model", MODEL_FIELDS),
+    ("history", HISTORY_FIELDS),
+    ("touch", TOUCH_FIELDS),
+    ("sway", SWAY_FIELDS),
+    ("shake", SHAKE_FIELDS),
+    ("fit", FIT_FIELDS),
+]
+
+
+@kernel
+def _enter(cycle: Record, mode: Mode) -> None:
+    cycle.mode, cycle.mode_s = mode.value, 0.0
+
+
+@kernel
+def _measure_anew(cycle: Record) -> None:
+    cycle.model.known, cycle.sway.watched_s, cycle.swung_s = False, 0.0, 0.0
+    _enter(cycle, Mode.SETTLING)
+
+
+@kernel
+def _take(cycle: Record, position_m: float, angle_rad: float, applied: float, guarded: bool) -> None:
+    """Everything that happens to a sample, whatever the mode."""
+    history, period_s = cycle.history, cycle.bounds.period_s
+    record(history, position_m, angle_rad, applied)
+    track(cycle.estimate, cycle.model, history)
+    cycle.mode_s += period_s
+    cycle.refit_s += period_s
+    if history.count >= 3:
+        learn = cycle.mode == Mode.IDENTIFYING or (
+            cycle.mode == Mode.SWINGING_UP and cycle.touch.touched_s == 0.0
+        )
+        take_sample(cycle.fit, history, learn, not guarded)
+        if cycle.model.known:
+            feel(cycle.touch, cycle.fit, period_s)
+    drift_rad = wrap_angle(angle_rad - cycle.model.upright_rad - cycle.held_rad)
+    cycle.held_rad = wrap_angle(cycle.held_rad + drift_rad * period_s / (0.2 + period_s))
+    cycle.steady_s = cycle.steady_s + period_s if abs(drift_rad) < _STEADY_RAD else 0.0
+
+
+@kernel
+def _settle(cycle: Record) -> None:
+    position_m, angle_rad = cycle.history.positions_m[0], cycle.history.angles_rad[0]
+    upright_rad = find_upright(cycle.sway, position_m, angle_rad, cycle.bounds.period_s)
+    if upright_rad != math.inf:
+        cycle.model.upright_rad = upright_rad
+        start_fit(cycle.fit, upright_rad)
+        start_shaking(cycle.shake, cycle.sway, position_m, cycle.bounds.travel_m)
+        _enter(cycle, Mode.IDENTIFYING)
+
+
+@kernel
+def _identify(cycle: Record) -> float:
+    shake, bounds, position_m = cycle.shake, cycle.bounds, cycle.estimate[0]
+    if shake.strength == 0.0:
+        cycle.mode_s = 0.0
+        if not probe(shake, position_m, bounds.period_s, bounds.max_command):
+            cycle.news = News.NO_MOTION.value
+    else:
+        pulse(shake, position_m, cycle.estimate[1], bounds.travel_m, bounds.period_s)
+    return float(shake.command)
+
+
+@kernel
+def _has_fallen(cycle: Record, guarded: bool) -> bool:
+    """By the readings, as on a plant that runs its own trials."""
+    history, bounds = cycle.history, cycle.bounds
+    angle_rad = wrap_angle(history.angles_rad[0] - cycle.model.upright_rad)
+    return guarded or abs(angle_rad) > bounds.angle_limit_rad or abs(history.positions_m[0]) > bounds.travel_m
+
+
+@kernel
+def _is_calm(cycle: Record, state: State) -> bool:
+    """Whether a caught pole is about as near rest as a plant's own trials start."""
+    bounds, frequency = cycle.bounds, math.sqrt(cycle.model.toppling_per_s2)
+    room_m, room_rad = 0.15 * bounds.travel_m, 0.15 * bounds.angle_limit_rad
+    cart_is_calm = abs(state[0]) < room_m and abs(state[1]) < 0.4 * room_m * frequency
+    pole_is_calm = abs(state[2]) < room_rad and abs(state[3]) < room_rad * frequency
+    return bool((cart_is_calm or cycle.mode_s > 4.0) and (pole_is_calm or cycle.mode_s > 6.0))
+
+
+@kernel
+def _next_mode(cycle: Record, state: State, guarded: bool) -> int:
+    """The transitions between the modes that have a model. `state` is that when a command takes effect."""
+    mode, mode_s, touch, travel_m = cycle.mode, cycle.mode_s, cycle.touch, cycle.bounds.travel_m
+    position_m, velocity_m_per_s, angle_rad = abs(state[0]), abs(state[1]), abs(state[2])
+    held = touch.touched_s > _HAND_S
+    if mode == Mode.BRAKING:
+        if velocity_m_per_s < 0.1 * travel_m or mode_s > 1.0:
+            return Mode.CENTRING.value
+    elif mode == Mode.CENTRING:
+        if (position_m < 0.04 * travel_m and velocity_m_per_s < 0.03 * travel_m) or mode_s > 4.0:
+            return (
+                Mode.SWINGING_UP.value if cycle.swings_up and touch.touched_s == 0.0 else Mode.WAITING.value
+            )
+    elif mode == Mode.SWINGING_UP:
+        if held:
+            return Mode.WAITING.value
+        if angle_rad < steering.CATCH_WITHIN_RAD and steering.can_catch(cycle.model, cycle.bounds, state):
+            return Mode.CATCHING.value
+    elif mode == Mode.WAITING:
+        if cycle.steady_s > _STEADY_S and abs(cycle.held_rad) < 0.5 * cycle.bounds.angle_limit_rad:
+            return Mode.HELD.value
+        if touch.free_s > 2.0 and angle_rad > 2.0 and (cycle.swings_up or position_m > 0.5 * travel_m):
+            return Mode.CENTRING.value
+    elif mode == Mode.HELD:
+        if abs(cycle.held_rad) > 0.6 * cycle.bounds.angle_limit_rad:
+            return Mode.WAITING.value
+        if (cycle.estimate[2] - cycle.held_rad) * math.copysign(1.0, cycle.estimate[2]) > _LET_GO_RAD:
+            return Mode.CATCHING.value
+    elif mode == Mode.CATCHING:
+        if angle_rad > steering.CATCH_WITHIN_RAD or guarded:
+            return Mode.BRAKING.value
+        # The filter lags, so the hand that has just let go is still felt at first.
+        if mode_s > 0.3 and touch.free_s == 0.0 and touch.touched_s > 0.15:
+            return Mode.WAITING.value
+        if mode_s > 0.5 and touch.free_s > 0.5 and _is_calm(cycle, state) and not _has_fallen(cycle, False):
+            return Mode.BALANCING.value
+    elif _has_fallen(cycle, guarded):
+        return Mode.BRAKING.value
+    elif held:
+        return Mode.WAITING.value
+    return int(mode)
+
+
+@kernel
+def _drive(cycle: Record, guarded: bool) -> float:
+    """Follow the transitions, and give the mode's command."""
+    model, bounds = cycle.model, cycle.bounds
+    state = look_ahead(cycle.estimate, model, cycle.history)
+    mode = _next_mode(cycle, state, guarded)
+    if mode != cycle.mode:
+        if mode == Mode.WAITING and cycle.mode != Mode.CENTRING and cycle.mode != Mode.HELD:
+            cycle.news = News.HAND_FELT.value
+        if mode == Mode.BALANCING:
+            cycle.swung_s, cycle.failed_swings = 0.0, 0
+        cycle.mode, cycle.mode_s = mode, 0.0
+    if mode == Mode.SWINGING_UP:
+        cycle.swung_s += bounds.period_s
+        acceleration = steering.pump(model, bounds, state)
+    elif mode == Mode.CATCHING:
+        acceleration = steering.balance(model, bounds, state)
+    elif mode == Mode.CENTRING:
+        acceleration = steering.centre(bounds, state)
+    elif mode == Mode.BRAKING or (mode == Mode.WAITING and cycle.mode_s < 0.3):
+        acceleration = steering.go_at(state, 0.0)
+    else:
+        return 0.0
+    return steering.steer(model, bounds, state, acceleration)
+
+
+@kernel
+def advance(
+    cycle: Record, position_m: float, angle_rad: float, applied: float, periods: int, status: int
+) -> float:
+    """Take an armed sample, `periods` after the last one, or 0 if it is the first since arming. Gives a command."""
+    history, guarded = cycle.history, status & Status.GUARDED != 0
+    if status & Status.UNHOMED:
+        cycle.mode = Mode.HOMING.value
+        return 0.0
+    if not 0 < periods <= _MAX_LOST_SAMPLES or cycle.mode <= Mode.HOMING:
+        restart(history)
+        periods = 1
+        if cycle.model.known:
+            _enter(cycle, Mode.CENTRING)
+        else:
+            _measure_anew(cycle)
+    # Lost samples are filled in along a straight line. The filters smooth over the error.
+    for left in range(periods, 0, -1):
+        behind = (left - 1) / left
+        between_m = position_m - behind * (position_m - history.positions_m[0])
+        between_rad = angle_rad - behind * wrap_angle(angle_rad - history.angles_rad[0])
+        _take(cycle, between_m, between_rad, applied, guarded)
+    if cycle.mode == Mode.SETTLING:
+        _settle(cycle)
+        return 0.0
+    if cycle.mode == Mode.IDENTIFYING:
+        return _identify(cycle)
+    return _drive(cycle, guarded) if history.count >= 2 else 0.0
+
+
+@kernel
+def refit(cycle: Record) -> None:
+    """The work that waits until after the reply: solve the fit, and start again if it or the swing fails."""
+    shaken = cycle.mode == Mode.IDENTIFYING and cycle.mode_s > _SHAKE_S
+    if cycle.refit_s < _REFIT_S or not (shaken or cycle.mode == Mode.SWINGING_UP):
+        return
+    cycle.refit_s = 0.0
+    fits = update_model(cycle.fit, cycle.model)
+    if shaken and fits:
+        start_feeling(cycle.touch, cycle.fit)
+        cycle.news, cycle.failed_fits, cycle.seeded = News.MEASURED.value, 0, False
+        _enter(cycle, Mode.CENTRING)
+    elif shaken and cycle.mode_s > _MAX_SHAKE_S:
+        cycle.failed_fits += 1
+        cycle.news = News.BAD_FIT.value if cycle.failed_fits < _MAX_FITS else News.NO_FIT.value
+        _measure_anew(cycle)
+    elif cycle.swung_s > _MAX_SWING_S:
+        cycle.failed_swings += 1
+        if cycle.failed_swings < _MAX_SWINGS:
+            cycle.news = News.SWING_FAILED.value
+            _measure_anew(cycle)
+        else:
+            cycle.news, cycle.swings_up = News.SWING_GIVEN_UP.value, False
+            _enter(cycle, Mode.CENTRING)

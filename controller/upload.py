@@ -1,0 +1,74 @@
+"""Giving a physical rig its calibration and the cap on power, and checking that it has taken them."""
+
+from msgspec import Struct
+
+from olcpa.common.errors import OlcpaError
+from olcpa.controller.calibration import not_calibrated
+from olcpa.controller.setup import Setup
+from olcpa.protocol.messages import Configure, Greeting, Message, Parameter, Status
+
+_REPEAT_S = 0.2
+_PATIENCE_S = 10.0
+_UNCONFIGURED, _UNHOMED = int(Status.UNCONFIGURED), int(Status.UNHOMED)
+
+
+class Upload(Struct):
+    """How far it has got, since the rig last connected."""
+
+    echoed: bool = False
+    span_checked: bool = False
+    waited_ticks: int = 0
+    refused: str = ""
+    """The parameters that the last echo got wrong."""
+
+
+class Uploader:
+    def __init__(self, plant: Greeting, setup: Setup, outbox: list[Message]) -> None:
+        self._plant = plant
+        self._calibration = setup.calibration
+        self._outbox = outbox
+        self._wanted = {int(key): value for key, value in setup.parameters(plant).items()}
+
+    def may_arm(self, upload: Upload) -> bool:
+        return upload.echoed or not self._wanted
+
+    def take_echo(self, upload: Upload, values: tuple[tuple[int, int], ...]) -> None:
+        echo = dict(values)
+        if self._calibration and (span_um := echo.get(Parameter.SPAN_UM)):
+            self._calibration.check_span(span_um)
+            upload.span_checked = True
+        upload.refused = ", ".join(
+            f"{Parameter(key).name.lower()} is {echo.get(key, 'missing')}, not {value}"
+            for key, value in self._wanted.items()
+            if echo.get(key) != value
+        )
+        upload.echoed = not upload.refused
+
+    def follow(self, upload: Upload, status: int) -> bool:
+        """Call it for every sample. False while the rig must not be driven."""
+        if status & _UNCONFIGURED:
+            if self._calibration is None:
+                raise not_calibrated(self._plant)
+            upload.echoed = False
+        if status & _UNHOMED:
+            upload.span_checked = False
+        if not self.may_arm(upload):
+            self._ask(upload, Configure(tuple(self._wanted.items())))
+            return False
+        if self._calibration and not upload.span_checked and not status & _UNHOMED:
+            self._ask(upload, Configure())
+            return False
+        upload.waited_ticks = 0
+        return not status & _UNHOMED
+
+    def _ask(self, upload: Upload, request: Configure) -> None:
+        period_s = self._plant.period_s
+        if upload.waited_ticks * period_s > _PATIENCE_S:
+            cause = upload.refused or "it has not echoed them, or the length of its track"
+            raise OlcpaError(
+                f"The rig has not taken its parameters within {_PATIENCE_S:g} s: {cause}. "
+                "It takes them only while the cart is at rest. If it was, run `olcpa calibrate` again."
+            )
+        if upload.waited_ticks % round(_REPEAT_S / period_s) == 0:
+            self._outbox.append(request)
+        upload.waited_ticks += 1
