@@ -1,0 +1,1 @@
+"""The session log: recording, reading, playing back and replaying."""
