@@ -82,7 +82,8 @@ def fit_rig(recordings: Sequence[Recording], base: Profile) -> Fit:
     share = max(MAX_FITTED_SAMPLES // len(recordings), 4 * _PIECE_SAMPLES)
     starts = [_oriented(_liveliest(_thinned(recording), share), has_resistance) for recording in recordings]
     expected = r.ratios_of(base)
-    guess, free = dict(expected), {}
+    guess = dict(expected)
+    free: dict[str, r.Ratio] = {}
     if frequencies := [start.pole.frequency_rad_per_s for start in starts if start.pole]:
         guess["frequency_rad_per_s"] = float(np.median(frequencies))
         free |= r.POLE
@@ -97,12 +98,18 @@ def fit_rig(recordings: Sequence[Recording], base: Profile) -> Fit:
         windows[zero] = Windows(start.recording, base, guess["frequency_rad_per_s"])
         guess[zero] = expected[zero] = 0.0
         free |= {zero: _ZERO} if start.pole else {}
+    if any(part.is_calm.any() for part in windows.values()):
+        # A controller answers every count of its encoder. In calm balancing those answers pass for physics,
+        # and the pole seems shorter than it is. So those windows tell of the cart, with a pole of their own.
+        for name, ratio in r.POLE.items():
+            calm = f"calm_{name}"
+            guess[calm], expected[calm], free[calm] = guess[name], expected[name], ratio
     solution = solve(windows, guess, free, expected)
     errors = np.sqrt(np.abs(np.diag(solution.covariance))).tolist()
     measured = {
         name: Estimate(solution.ratios[name], error)
         for (name, ratio), error in zip(free.items(), errors, strict=True)
-        if name not in windows and error < ratio.spread / 2
+        if name in r.ratios_of(base) and error < ratio.spread / 2
     }
     traces = [
         Trace(

@@ -60,4 +60,4 @@ def _whole_turns(trace: Trace) -> Floats:
     """What to take off each stretch, so that a pole that has gone round is drawn beside the others."""
     angle_rad, stretches = trace.windows.measured[1], trace.windows.recording.stretches
     turns = [np.floor(np.median(angle_rad[part]) / (2 * np.pi) + 0.25) for part in stretches]
-    return np.repeat(turns, [part.stop - part.start for part in stretches]) * 2 * np.pi
+    return np.repeat(2 * np.pi * np.array(turns), [part.stop - part.start for part in stretches])

@@ -58,7 +58,7 @@ def identify_files(
     for trace in fit.traces:
         if mismatch := scale_mismatch(trace):
             raise OlcpaError(
-                f"{trace.windows.recording.name}: {mismatch} Check --position-unit, --angle-unit and --time-unit."
+                f"{trace.windows.recording.name}: {mismatch} Check the units of position, angle and time."
             )
     check_followed(fit, "Check the columns and their units.")
     found = findings(fit)

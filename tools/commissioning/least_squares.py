@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from olcpa.common.kernel import Floats
 from olcpa.tools.commissioning.ratios import Ratio, Ratios
-from olcpa.tools.commissioning.recording import encoder_step, least_swing_rad
+from olcpa.tools.commissioning.recording import encoder_step
 from olcpa.tools.commissioning.shooting import Windows
 
 _MAX_ITERATIONS = 40
@@ -49,10 +49,6 @@ class _Part:
         self._motions = np.array(
             [np.ptp(self._measured[:, a:b], axis=1) for a, b in pairwise(windows.edges)]
         ).T
-        # A controller answers every count of its encoder. Where a balanced pole moves by only a few counts,
-        # those answers pass for physics and make it seem shorter than it is, so such windows get no vote.
-        is_calm = self._motions[-1] < least_swing_rad(self._measured[-1])
-        self._votes = ~(is_calm & (np.cos(windows.starts[:, 2]) > 0.0))
 
     def simulate(self, ratios: Ratios, starts: Floats) -> Floats:
         readings = self.windows.simulate(ratios, starts)
@@ -63,12 +59,10 @@ class _Part:
         """The normal equations in the ratios alone, and the cost."""
         misses = self._misses(ratios, self.starts)
         variances = self._variances(misses)
-        typical = [
-            [weighted_median(*pair)] for pair in zip(variances, self._motions * self._votes, strict=True)
-        ]
+        typical = [[weighted_median(*pair)] for pair in zip(variances, self._motions, strict=True)]
         self._noise = np.maximum(typical, self._least_variance)
         sizes = np.repeat(np.sqrt(variances + self._noise), self._sizes, axis=1)
-        share = _independent_share(misses / sizes * np.repeat(self._votes, self._sizes))
+        share = _independent_share(misses / sizes)
         self._worth = np.clip(_LEAST_INDEPENDENT_SAMPLES / self._sizes, share, 1.0)
         self._scale = np.repeat(np.sqrt(self._worth / (variances + self._noise)), self._sizes, axis=1)
         nudged = [self._misses(ratios, self.starts + _NUDGE * np.eye(4)[state]) for state in self._states]
@@ -83,10 +77,8 @@ class _Part:
         grams[:, :states, -1] += self._firmness * self._strays(self.starts)
         self._inverse = np.linalg.pinv(grams[:, :states, :states], hermitian=True)
         self._follow = self._inverse @ grams[:, :states, states:]
-        reduced = (grams[:, states:, states:] - grams[:, states:, :states] @ self._follow)[self._votes].sum(
-            axis=0
-        )
-        return reduced[:-1, :-1], reduced[:-1, -1], float(self._costs(misses, self.starts) @ self._votes)
+        reduced = (grams[:, states:, states:] - grams[:, states:, :states] @ self._follow).sum(axis=0)
+        return reduced[:-1, :-1], reduced[:-1, -1], float(self._costs(misses, self.starts).sum())
 
     def try_step(self, ratios: Ratios, step: Floats) -> tuple[Floats, float]:
         """The starting states that go with the stepped ratios, and the cost. Each window keeps its best."""
@@ -104,23 +96,25 @@ class _Part:
             better = new_costs < costs
             best[better], costs[better] = starts[better], new_costs[better]
             misses = np.where(np.repeat(better, self._sizes), new_misses, misses)
-        return best, float(costs @ self._votes)
+        return best, float(costs.sum())
 
     def _misses(self, ratios: Ratios, starts: Floats) -> Floats:
-        misses = self._measured - self.simulate(ratios, starts)[self.windows.channels]
-        return np.clip(np.nan_to_num(misses, nan=1e3), -1e3, 1e3)
+        misses: Floats = self._measured - self.simulate(ratios, starts)[self.windows.channels]
+        return np.nan_to_num(misses, nan=1e3).clip(-1e3, 1e3)
 
     def _variances(self, misses: Floats) -> Floats:
         variances: Floats = np.add.reduceat(misses**2, self.windows.edges[:-1], axis=1) / self._sizes
         return variances
 
     def _strays(self, starts: Floats) -> Floats:
-        return (self.windows.starts - starts)[:, self._states]
+        strays: Floats = self.windows.starts - starts
+        return strays[:, self._states]
 
     def _costs(self, misses: Floats, starts: Floats) -> Floats:
         """The logarithm lets a window that a hand or a knock has spoiled count for little."""
         costs: Floats = self._sizes * (self._worth * np.log1p(self._variances(misses) / self._noise)).sum(0)
-        return costs + self._strays(starts) ** 2 @ self._firmness
+        costs += self._strays(starts) ** 2 @ self._firmness
+        return costs
 
 
 def solve(

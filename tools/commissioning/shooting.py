@@ -13,8 +13,8 @@ from olcpa.common.kernel import Floats, Record, kernel
 from olcpa.common.records import new_record
 from olcpa.plant.dynamics import BODY_FIELDS, integrate, store_body
 from olcpa.plant.profile import Actuator, Profile
-from olcpa.tools.commissioning.ratios import Ratios, total_mass_kg, with_ratios
-from olcpa.tools.commissioning.recording import Recording
+from olcpa.tools.commissioning.ratios import POLE, Ratios, total_mass_kg, with_ratios
+from olcpa.tools.commissioning.recording import Recording, least_swing_rad
 
 # A window's length, in radians of the pole's small swing.
 _HANGING_WINDOW = 9.0
@@ -72,9 +72,20 @@ class Windows:
         first = self.edges[:-1]
         self.starts = np.column_stack([position_m[first], rates[0, first], angle_rad[first], rates[1, first]])
         self._change_s, self._input = self._inputs()
+        swings_rad = np.maximum.reduceat(angle_rad, first) - np.minimum.reduceat(angle_rad, first)
+        is_calm = (swings_rad < least_swing_rad(angle_rad)) & (np.cos(angle_rad[first]) > 0.0)
+        self.is_calm = np.repeat(is_calm, np.diff(self.edges))
+        """The samples of windows in which the pole is balanced within a few counts of its encoder."""
 
     def simulate(self, ratios: Ratios, starts: Floats) -> Floats:
         """Positions and angles at the samples' times."""
+        readings = self._readings(ratios, starts)
+        if self.is_calm.any():
+            calm = self._readings({**ratios, **{name: ratios[f"calm_{name}"] for name in POLE}}, starts)
+            np.copyto(readings, calm, where=self.is_calm)
+        return readings
+
+    def _readings(self, ratios: Ratios, starts: Floats) -> Floats:
         if self.recording.angle_rad is None:
             ratios = {**ratios, "pole_share": 1e-3}
         profile = with_ratios(self._base, ratios, total_mass_kg(self._base))
