@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -17,7 +18,7 @@ import platformdirs
 
 from olcpa.common.records import Record
 
-__all__ = ["Floats", "Record", "batch_kernel", "compiled_for", "kernel"]
+__all__ = ["Floats", "Record", "batch_kernel", "compiled_for", "kernel", "quick_reference", "type_of"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Floats: TypeAlias = npt.NDArray[np.float64]
@@ -39,7 +40,23 @@ def compiled_for(function: Function, *arguments: object) -> Function:
     Calling it skips Numba's type dispatch, which takes longer than a small kernel. So it must only be given
     records of the same dtype.
     """
-    return cast(Function, cast(Any, function).compile(tuple(numba.typeof(value) for value in arguments)))
+    return cast(Function, cast(Any, function).compile(tuple(map(type_of, arguments))))
+
+
+def type_of(value: object) -> Any:
+    """`numba.typeof`, which takes a millisecond for a record that it has seen before."""
+    return _record_type(value.dtype) if isinstance(value, np.void) else numba.typeof(value)
+
+
+_record_type = functools.cache(numba.from_dtype)
+
+
+def quick_reference(record: Record) -> Record:
+    """Stands for the record in a call to the result of `compiled_for`.
+
+    Numba asks a record for its `data` at each call, and NumPy then describes every field, which takes 5 us.
+    """
+    return SimpleNamespace(data=record.data)
 
 
 def _compile(function: Function, **options: bool) -> Function:

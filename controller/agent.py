@@ -5,14 +5,14 @@ import struct
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import numpy.typing as npt
 
 from olcpa.common.errors import OlcpaError
 from olcpa.common.generator import GENERATOR_FIELD, Stream, seeded
-from olcpa.common.kernel import Floats, Record, compiled_for, kernel
+from olcpa.common.kernel import Floats, Record, compiled_for, kernel, quick_reference
 from olcpa.common.records import Field, copy_record, floats, integers, new_record, store_table, table_fields
 from olcpa.common.toml_files import Table
 from olcpa.controller.rig_model import RigModel
@@ -91,6 +91,7 @@ class Agent:
         if numbers:
             store_table(self.state["settings"], settings)
         self.state_bytes = memoryview(self.state.base.view(np.uint8))
+        self._reference = quick_reference(self.state)
         self._command: Floats = self.state["command"]
         self._store_inputs = struct.Struct(f"{readings + actions}d").pack_into
         self._period_s = plant.period_s
@@ -131,7 +132,7 @@ class Agent:
     ) -> list[float]:
         """The command for one sample, whose values the caller has checked."""
         self._store_inputs(self.state_bytes, 0, *readings, *applied)
-        self._respond(self.state, elapsed_s, flags, reward)
+        self._respond(self._reference, elapsed_s, flags, reward)
         return self._command.tolist()  # type: ignore[no-any-return]
 
     def watch(
@@ -145,7 +146,7 @@ class Agent:
     def improve(self) -> None:
         """Slower work, done once after each reply."""
         if self._improve:
-            self._improve(self.state)
+            self._improve(self._reference)
 
     def step(
         self,
@@ -163,30 +164,33 @@ class Agent:
         The observation holds the plant's readings in order. The call after `fallen` or `truncated` begins a
         new trial. Give `applied` if the plant followed something other than the last command.
         """
-        flags = (
-            (_NEW_TRIAL if new_trial or not self._steps_a_trial[0] else 0)
-            | (fallen and _FALLEN)
-            | (truncated and _TRUNCATED)
-        )
-        followed = self._command.tolist()
+        goes_on = self._steps_a_trial[0] and not new_trial
+        flags, followed, elapsed_s = 0, self._command.tolist(), self._period_s
+        readings: Any = observation.tolist() if type(observation) is np.ndarray else observation
         try:
-            readings = observation.tolist() if type(observation) is np.ndarray else observation
+            if not goes_on:
+                flags, followed = _NEW_TRIAL, [0.0] * len(followed)
             if applied is not None:
                 given, followed = followed, np.asarray(applied, np.float64).reshape(len(followed)).tolist()
                 flags |= _OVERRIDDEN if followed != given else 0
-            elif flags & _NEW_TRIAL:
-                followed = [0.0] * len(followed)
-            if lost_samples < 0 or not math.hypot(*readings, *followed, reward, lost_samples) < MAX_MAGNITUDE:  # type: ignore[misc]
-                raise ValueError("a value is not finite, or lost_samples is negative")
-            if len(readings) != len(self.plant.readings):  # type: ignore[arg-type]
-                raise ValueError(f"it has {len(readings)} values")  # type: ignore[arg-type]
-        except (TypeError, ValueError) as error:
+                _check_finite(followed)
+            if lost_samples:
+                if lost_samples not in range(2**32):
+                    raise ValueError(f"lost_samples is {lost_samples}")
+                flags, elapsed_s = flags | _GAP, elapsed_s * (1 + lost_samples)
+            if not math.hypot(reward, *readings) < MAX_MAGNITUDE:
+                _check_finite((reward, *readings))
+            self._store_inputs(self.state_bytes, 0, *readings, *followed)
+        except (TypeError, ValueError, OverflowError, struct.error) as error:
             names = ", ".join(channel.name for channel in self.plant.readings[:8])
             expected = f"{len(self.plant.readings)} finite numbers ({names})"
-            raise OlcpaError(f"This agent takes an observation of {expected}, but {error}.") from None
-        elapsed_s = self._period_s * (1 + lost_samples)
-        self.respond(readings, followed, elapsed_s, int(flags) | (_GAP if lost_samples else 0), reward)  # type: ignore[arg-type]
-        self.improve()
+            cause = f"it has {len(readings)}" if isinstance(error, struct.error) else error
+            raise OlcpaError(f"This agent takes an observation of {expected}, but {cause}.") from None
+        if fallen or truncated:
+            flags |= _FALLEN if fallen else _TRUNCATED
+        self._respond(self._reference, elapsed_s, flags, reward)
+        if self._improve:
+            self._improve(self._reference)
         self._steps_a_trial[0] = not (fallen or truncated)
         return self._command.copy()
 
@@ -208,6 +212,11 @@ class Agent:
     def _warm_and_respond(self, state: Record, elapsed_s: float, flags: int, reward: float) -> None:
         self.warm()
         self._respond(state, elapsed_s, flags, reward)
+
+
+def _check_finite(values: Sequence[float]) -> None:
+    if not math.hypot(*values) < MAX_MAGNITUDE:
+        raise ValueError("a value is not finite")
 
 
 def checked_setpoint(plant: Greeting, setpoint_m: float) -> float:

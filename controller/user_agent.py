@@ -4,7 +4,7 @@ import gc
 import pkgutil
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from olcpa.common.errors import OlcpaError
-from olcpa.common.kernel import compiled_for
+from olcpa.common.kernel import Record, compiled_for
 from olcpa.common.toml_files import Table
 from olcpa.controller.agent import Agent, Step
 from olcpa.controller.estimation import estimate, estimator_fields, set_up_estimator
@@ -45,6 +45,7 @@ class UserAgent(Agent):
         self._estimator, self._readings = self.state["estimator"], self.state["readings"]
         set_up_estimator(self._estimator, plant)
         self._estimate = compiled_for(estimate, self._estimator, self._readings, 0.0, True)
+        self._respond = self._ask_the_user
         try:
             self._user = factory(plant, seed)
             self._step = self._user.step
@@ -54,11 +55,8 @@ class UserAgent(Agent):
     def warm(self) -> None:
         """Whatever the user's controller needs to prepare, its factory has done."""
 
-    def respond(
-        self, readings: Sequence[float], applied: Sequence[float], elapsed_s: float, flags: int, reward: float
-    ) -> list[float]:
+    def _ask_the_user(self, _: Record, elapsed_s: float, flags: int, reward: float) -> None:
         new_trial = bool(flags & Step.NEW_TRIAL)
-        self._readings[:] = readings
         self._estimate(self._estimator, self._readings, elapsed_s, new_trial)
         try:
             for name in ("learning", "setpoint_m"):
@@ -73,7 +71,6 @@ class UserAgent(Agent):
         if not np.isfinite(command).all():
             raise OlcpaError(f"The agent '{self.name}' gave the command {given!r}, which is not finite.")
         self._command[:] = command.clip(-1.0, 1.0)
-        return self._command.tolist()  # type: ignore[no-any-return]
 
     def improve(self) -> None:
         """The loop collects no garbage, but a user's code may make cycles. So look at young objects."""

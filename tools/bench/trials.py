@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from olcpa.common.errors import OlcpaError
-from olcpa.common.kernel import Record, batch_kernel, kernel
+from olcpa.common.kernel import Record, batch_kernel, kernel, type_of
 from olcpa.common.records import floats, integers, new_record
 from olcpa.controller.agent import SUCCESS_TICKS, Agent, ImproveKernel, RespondKernel, Step
 from olcpa.controller.core import step_flags
@@ -114,14 +114,14 @@ def _compiled_loop(agent: Agent, rig: SimulatedRig) -> Callable[..., None]:
     """The agent's kernels go in as function pointers, so the cached loop never holds a stale copy of them."""
     key = (type(agent), agent.state.dtype)
     if key not in _loops:
-        state = numba.typeof(agent.state)
+        state = type_of(agent.state)
         signatures = numba.void(state, numba.float64, numba.int64, numba.float64), numba.void(state)
         kernels = type(agent).respond_kernel, type(agent).improve_kernel
         agent.warm()
         kernels[1].compile(signatures[1].args)  # type: ignore[attr-defined]
         with warnings.catch_warnings(action="ignore", category=numba.NumbaExperimentalFeatureWarning):
             pointers = tuple(numba.types.FunctionType(signature) for signature in signatures)
-        records = state, numba.typeof(rig.record), numba.typeof(new_record(_TRIAL_FIELDS))
+        records = state, type_of(rig.record), type_of(new_record(_TRIAL_FIELDS))
         loop = _play.compile((*records, numba.int64, numba.boolean, *pointers))  # type: ignore[attr-defined]
         _loops[key] = lambda *arguments: loop(*arguments, *kernels)
     return _loops[key]
