@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from olcpa.common.errors import OlcpaError, suggestion
 from olcpa.protocol.framing import BITS_PER_BYTE
+from olcpa.protocol.messages import MAX_MESSAGE_BYTES
 
 _Share = Annotated[float, Meta(ge=0, le=1)]
 _Seconds = Annotated[float, Meta(ge=0, le=1e6)]
@@ -82,7 +83,7 @@ class Direction:
         return self._in_flight[0][0] if self._in_flight else math.inf
 
     def put(self, data: bytes, now_s: float) -> None:
-        *whole, self._partial = (self._partial + data).split(b"\0")
+        *whole, self._partial = (self._partial[-2 * MAX_MESSAGE_BYTES :] + data).split(b"\0")
         for stuffed in filter(None, whole):
             self._put_frame(bytearray(b"\0" + stuffed + b"\0"), now_s)
 

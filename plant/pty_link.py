@@ -22,7 +22,7 @@ _BOOT_NOISE = b"\xf8\x80boot\r\n\xfe"
 class Pty:
     """A pty with a symbolic link to it, which a controller opens as its serial port."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, baud: int = 0) -> None:
         # A plant that was killed leaves a link to a pty that is no more.
         if path.is_symlink() and not path.exists() and str(path.readlink()).startswith("/dev/"):
             path.unlink()
@@ -33,6 +33,12 @@ class Pty:
         self._path = path.absolute()
         self._master, slave = os.openpty()
         tty.setraw(slave)
+        # Only the rates that have a name can be told apart on a pty.
+        self._speed: int | None = getattr(termios, f"B{baud}", None) if baud else None
+        if self._speed:
+            settings = termios.tcgetattr(slave)
+            settings[4:6] = self._speed, self._speed
+            termios.tcsetattr(slave, termios.TCSANOW, settings)
         self._device = Path(os.ttyname(slave))
         # With no descriptor of the other end here, reading fails for as long as no controller has it open.
         os.close(slave)
@@ -40,9 +46,9 @@ class Pty:
         self.terminal = Terminal(self._master)
         path.symlink_to(self._device)
 
-    def host_differs_from(self, baud: int) -> bool:
-        speed = termios.tcgetattr(self._master)[4]
-        return bool(baud and speed != getattr(termios, f"B{baud}", speed))
+    @property
+    def host_has_another_rate(self) -> bool:
+        return self._speed is not None and termios.tcgetattr(self._master)[4] != self._speed
 
     def close(self) -> None:
         if self._path.is_symlink() and self._path.readlink() == self._device:
@@ -51,16 +57,25 @@ class Pty:
 
 
 class Line:
-    """Bytes to and from a pty. Delayed bytes and events move on only during `read`."""
+    """Bytes to and from a pty. Delayed bytes and events move on only during `read`.
+
+    `uart_baud` is the rate of a board that takes the time to send its bytes by itself.
+    """
 
     def __init__(
-        self, path: Path, faults: LineFaults, seed: int = 0, on_reset: Callable[[], object] = lambda: None
+        self,
+        path: Path,
+        faults: LineFaults,
+        seed: int = 0,
+        on_reset: Callable[[], object] = lambda: None,
+        uart_baud: int = 0,
     ) -> None:
         self.is_open = False
         """Whether a program has the port open."""
         self._path, self._faults, self._on_reset = path, faults, on_reset
-        self._pty: Pty | None = Pty(path)
-        self._perfect = faults == LineFaults()
+        self._baud = faults.baud or uart_baud
+        self._pty: Pty | None = Pty(path, self._baud)
+        self._perfect = faults == LineFaults() and not uart_baud
         self._generator = random.Random(seed)
         self._to_host = Direction(faults, random.Random(f"{seed} out"), faults.latency)
         self._from_host = Direction(faults, random.Random(f"{seed} in"))
@@ -98,7 +113,7 @@ class Line:
         self._pty, self.is_open = None, False
 
     def _plug_in(self) -> None:
-        self._pty = self._pty or Pty(self._path)
+        self._pty = self._pty or Pty(self._path, self._baud)
 
     def _reset(self) -> None:
         self._to_host.clear()
@@ -131,7 +146,7 @@ class Line:
             self._transmit(self._as_heard(data))
 
     def _as_heard(self, data: bytes) -> bytes:
-        if self._pty and self._pty.host_differs_from(self._faults.baud):
+        if self._pty and self._pty.host_has_another_rate:
             return self._generator.randbytes(len(data))
         return data
 

@@ -1,6 +1,5 @@
 """Messages on a stream of bytes: a zero, then the message and its CRC-32 in COBS, then a zero."""
 
-import time
 from abc import abstractmethod
 from collections import deque
 from zlib import crc32
@@ -111,12 +110,12 @@ class FramedLink(Link):
         messages = self._messages
         if messages:
             return messages.popleft()
-        deadline_s = time.monotonic() + timeout_s
+        deadline_s = self.now_s() + timeout_s
         while True:
             if data := self._read(timeout_s if timeout_s > 0.0 else 0.0):
                 self._deframer.feed(data)
                 self.damaged_frames = self._deframer.damaged_frames
                 if messages:
                     return messages.popleft()
-            if timeout_s <= 0.0 or (timeout_s := deadline_s - time.monotonic()) <= 0.0:
+            if timeout_s <= 0.0 or (timeout_s := deadline_s - self.now_s()) <= 0.0:
                 return None

@@ -1,0 +1,181 @@
+// An Uno or a Mega in simavr, wired as config.h ships.
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <simavr/avr_eeprom.h>
+#include <simavr/avr_ioport.h>
+#include <simavr/avr_uart.h>
+#include <simavr/sim_avr.h>
+
+#include <stdio.h>
+
+#include "wires.h"
+
+#define CYCLES_PER_MS 16000
+
+// Timer 1's registers, which are at the same addresses on both processors.
+enum { TCCR1A = 0x80, TCCR1B = 0x81, OCR1A = 0x88, OCR1B = 0x8A, COM1A1 = 0x80, COM1B1 = 0x20 };
+
+typedef struct {
+  char port;
+  uint8_t bit;
+} pin;
+
+typedef struct {
+  pin first_encoder, left_switch, right_switch, enable, motor_a, motor_b;
+} pinout;
+
+static const pinout UNO = {{'D', 2}, {'D', 6}, {'D', 7}, {'B', 0}, {'B', 1}, {'B', 2}};
+static const pinout MEGA = {{'K', 0}, {'H', 3}, {'H', 4}, {'H', 5}, {'B', 5}, {'B', 6}};
+
+struct chip {
+  avr_t *avr;
+  wires *wires;
+  const pinout *pins;
+  avr_ioport_t *ports['L' - 'A' + 1];
+  avr_irq_t *uart_input;
+  int64_t cart_count, pole_count;
+  avr_cycle_count_t millisecond_began;
+  void (*reset_core)(avr_t *);
+  int was_reset;
+};
+
+static void log_nothing(avr_t *avr, const int level, const char *format, va_list arguments) {}
+
+static void sleep_no_time(avr_t *avr, avr_cycle_count_t cycles) {}
+
+static avr_cycle_count_t wake(avr_t *avr, avr_cycle_count_t when, void *context) { return 0; }
+
+static void on_uart_output(avr_irq_t *irq, uint32_t byte, void *context) {
+  wires *w = ((chip *)context)->wires;
+  if (w->sent_size < WIRES_BUFFER_BYTES) w->sent[w->sent_size++] = byte;
+}
+
+// The hardware watchdog resets the chip too, from inside avr_run.
+static void on_reset(avr_t *avr) {
+  chip *c = avr->custom.data;
+  if (c->reset_core) c->reset_core(avr);
+  c->was_reset = 1;
+}
+
+static avr_ioport_t *port_of(chip *c, pin p) { return c->ports[p.port - 'A']; }
+
+// Straight into the register: through simavr's pin IRQs, a low level on INT0 would be polled every cycle.
+static void set_inputs(chip *c, pin first, uint8_t mask, uint8_t levels) {
+  avr_ioport_t *port = port_of(c, first);
+  uint8_t *data = c->avr->data;
+  uint8_t changed = (data[port->r_pin] ^ levels << first.bit) & mask << first.bit;
+  data[port->r_pin] ^= changed;
+  if (port->r_pcint && (changed & data[port->r_pcint])) avr_raise_interrupt(c->avr, &port->pcint);
+}
+
+static void set_encoders(chip *c) {
+  set_inputs(c, c->pins->first_encoder, 0x0F, encoder_lines(c->wires, c->cart_count, c->pole_count));
+}
+
+static int is_set(chip *c, avr_io_addr_t address, pin p) { return c->avr->data[address] >> p.bit & 1; }
+
+static double level_of(chip *c, pin p, uint8_t connected, avr_io_addr_t compare) {
+  const uint8_t *data = c->avr->data;
+  if (!is_set(c, port_of(c, p)->r_ddr, p)) return 0.0;
+  if (!(data[TCCR1A] & connected)) return is_set(c, port_of(c, p)->r_port, p);
+  int is_fast_10_bit = (data[TCCR1A] & 0x03) == 0x03 && (data[TCCR1B] & 0x1F) == 0x09;
+  return is_fast_10_bit ? ((data[compare] | data[compare + 1] << 8) + 1) / 1024.0 : 0.0;
+}
+
+static void run_until(chip *c, int cycles) {
+  avr_t *avr = c->avr;
+  avr_cycle_count_t end = c->millisecond_began + cycles;
+  if (c->was_reset || avr->cycle >= end) return;
+  avr_cycle_timer_register(avr, end - avr->cycle, wake, c);
+  while (avr->cycle < end && !c->was_reset && avr->state <= cpu_Sleeping) avr->run(avr);
+}
+
+// When the next of an encoder's edges is due. The phases differ, so that two encoders do not keep in step.
+static int edge_cycle(int64_t done, int64_t edges, double phase) {
+  return done < edges ? (int)((done + phase) * CYCLES_PER_MS / edges) : CYCLES_PER_MS;
+}
+
+static void run_encoders(chip *c) {
+  wires *w = c->wires;
+  int64_t cart_edges = llabs(w->cart_count - c->cart_count), cart_done = 0;
+  int64_t pole_edges = llabs(w->pole_count - c->pole_count), pole_done = 0;
+  while (cart_done < cart_edges || pole_done < pole_edges) {
+    int cart_due = edge_cycle(cart_done, cart_edges, 0.5), pole_due = edge_cycle(pole_done, pole_edges, 0.3);
+    run_until(c, cart_due < pole_due ? cart_due : pole_due);
+    if (cart_due < pole_due) {
+      c->cart_count += w->cart_count > c->cart_count ? 1 : -1;
+      cart_done++;
+    } else {
+      c->pole_count += w->pole_count > c->pole_count ? 1 : -1;
+      pole_done++;
+    }
+    set_encoders(c);
+  }
+}
+
+void chip_run_millisecond(chip *c) {
+  wires *w = c->wires;
+  if (c->was_reset) {
+    uint32_t no_flags = 0;  // Or simavr prints what is sent, and sleeps when the program polls.
+    avr_ioctl(c->avr, AVR_IOCTL_UART_SET_FLAGS('0'), &no_flags);
+    c->millisecond_began = c->avr->cycle;
+    c->was_reset = 0;
+  }
+  set_encoders(c);
+  set_inputs(c, c->pins->left_switch, 1, w->left_open);
+  set_inputs(c, c->pins->right_switch, 1, w->right_open);
+  for (int i = 0; i < w->received_size; i++) avr_raise_irq(c->uart_input, w->received[i]);
+  w->received_size = w->sent_size = 0;
+  run_encoders(c);
+  run_until(c, CYCLES_PER_MS);
+  c->millisecond_began += CYCLES_PER_MS;
+  w->motor_a = level_of(c, c->pins->motor_a, COM1A1, OCR1A);
+  w->motor_b = level_of(c, c->pins->motor_b, COM1B1, OCR1B);
+  w->enabled = level_of(c, c->pins->enable, 0, 0);
+}
+
+chip *chip_open(const char *program, const char *processor, uint32_t eeprom, wires *w) {
+  avr_global_logger_set(log_nothing);
+  FILE *file = fopen(program, "rb");
+  if (!file) return NULL;
+  avr_t *avr = avr_make_mcu_by_name(processor);
+  avr_init(avr);
+  avr->codeend = fread(avr->flash, 1, avr->flashend + 1, file);
+  fclose(file);
+
+  chip *c = calloc(1, sizeof *c);
+  *c = (chip){.avr = avr, .wires = w, .reset_core = avr->reset, .was_reset = 1};
+  c->pins = strcmp(processor, "atmega2560") ? &UNO : &MEGA;
+  c->cart_count = w->cart_count;
+  c->pole_count = w->pole_count;
+  avr->frequency = CYCLES_PER_MS * 1000;
+  avr->sleep = sleep_no_time;
+  avr->reset = on_reset;
+  avr->custom.data = c;
+  for (avr_io_t *io = avr->io_port; io; io = io->next) {
+    if (!strcmp(io->kind, "port")) c->ports[((avr_ioport_t *)io)->name - 'A'] = (avr_ioport_t *)io;
+  }
+  avr_ioctl(avr, AVR_IOCTL_EEPROM_SET, &(avr_eeprom_desc_t){.ee = (uint8_t *)&eeprom, .size = sizeof eeprom});
+  c->uart_input = avr_io_getirq(avr, AVR_IOCTL_UART_GETIRQ('0'), UART_IRQ_INPUT);
+  avr_irq_register_notify(avr_io_getirq(avr, AVR_IOCTL_UART_GETIRQ('0'), UART_IRQ_OUTPUT), on_uart_output, c);
+  return c;
+}
+
+void chip_reset(chip *c) { avr_reset(c->avr); }
+
+void chip_hang(chip *c) {
+  avr_t *avr = c->avr;
+  const uint8_t spin[] = {0xF8, 0x94, 0xFF, 0xCF};  // cli, and a jump to itself, in flash that is not in use.
+  avr->pc = (avr->codeend + 1) & ~1u;
+  memcpy(avr->flash + avr->pc, spin, sizeof spin);
+  avr->state = cpu_Running;
+}
+
+void chip_close(chip *c) {
+  avr_terminate(c->avr);
+  free(c->avr);
+  free(c);
+}

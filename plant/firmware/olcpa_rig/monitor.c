@@ -1,0 +1,48 @@
+#include "monitor.h"
+
+#include <math.h>
+
+// 60 ms at full power, or 200 ms at 30%.
+#define MAX_STRAIN_S 0.06f
+// No motor stops a cart from this speed within one window of the velocity. The least count keeps a quick
+// reversal on a coarse encoder from looking the same.
+#define SUDDEN_STOP_M_PER_S 0.2f
+#define SUDDEN_STOP_COUNTS 32
+// A motor absorbs only what the cart and the pole have to give. This is the slack beyond the cart's share,
+// and the pole's share for each turn that it makes.
+#define MAX_ABSORBED_M 0.012f
+#define ABSORBED_PER_TURN_M 0.08f
+#define FORGETTING_PER_S 1.0f
+
+static bool has_stopped_dead(const olcpa_settings *s, const olcpa_motion *m) {
+  return m->still_ms == OLCPA_VELOCITY_STEPS &&
+         (m->earlier_counts >= SUDDEN_STOP_COUNTS || m->earlier_counts <= -SUDDEN_STOP_COUNTS) &&
+         fabsf(olcpa_velocity_of(m->earlier_counts, s)) > SUDDEN_STOP_M_PER_S;
+}
+
+bool olcpa_is_stalled(olcpa_monitor *monitor, const olcpa_settings *s, const olcpa_motion *m, float command,
+                      float strong) {
+  if (m->still_ms == 0) {
+    monitor->strain_s = 0.0f;
+  } else if (fabsf(command) >= strong) {
+    // With its sign, since a command that flips to and fro need not move the cart.
+    monitor->strain_s += command * OLCPA_STEP_S;
+  }
+  return fabsf(monitor->strain_s) > MAX_STRAIN_S || has_stopped_dead(s, m);
+}
+
+bool olcpa_goes_wrong_way(olcpa_monitor *monitor, const olcpa_settings *s, const olcpa_motion *m, float command,
+                          float pole_turns) {
+  float velocity = m->velocity_m_per_s;
+  float absorbed_m = monitor->absorbed_m * (1.0f - FORGETTING_PER_S * OLCPA_STEP_S) -
+                     command * velocity * OLCPA_STEP_S - fabsf(pole_turns) * ABSORBED_PER_TURN_M;
+  if (absorbed_m <= 0.0f) {
+    monitor->absorbed_m = 0.0f;
+    return false;
+  }
+  if (monitor->absorbed_m == 0.0f) {
+    monitor->allowed_m = 0.5f * velocity * velocity * s->braking_s2_per_m * s->max_command;
+  }
+  monitor->absorbed_m = absorbed_m;
+  return absorbed_m > monitor->allowed_m + MAX_ABSORBED_M;
+}

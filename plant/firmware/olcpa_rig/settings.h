@@ -1,0 +1,25 @@
+// The parameters that the host uploads, and the same in the units that the safety rules use.
+#pragma once
+
+#include "protocol.h"
+
+typedef struct {
+  int32_t parameters[OLCPA_PARAMETER_END];  // By key. A required one is 0 until it is uploaded.
+  bool complete;
+  int8_t motor_sign, position_sign, angle_sign;  // 1 until they are uploaded.
+  float metres_per_count;                        // With the position's sign.
+  float travel_m, dead_band, max_command, low_power;
+  float braking_s2_per_m;  // One over the deceleration at `max_command`.
+} olcpa_settings;
+
+void olcpa_settings_init(olcpa_settings *settings, const olcpa_board *board);
+// Ignores a key that a host cannot set, and a value outside its range.
+void olcpa_settings_set(olcpa_settings *settings, uint8_t key, int32_t value);
+// Call after changing any parameter.
+void olcpa_settings_derive(olcpa_settings *settings, const olcpa_board *board);
+
+static inline float olcpa_min(float a, float b) { return a < b ? a : b; }
+
+static inline float olcpa_clamp(float value, float limit) {
+  return value > limit ? limit : value < -limit ? -limit : value;
+}

@@ -1,0 +1,127 @@
+"""The firmware under test, in simavr or built for this machine, and a bare host to talk to it."""
+
+import itertools
+import os
+from pathlib import Path
+
+import pytest
+
+from olcpa.plant.emulator.rig import EmulatedRig
+from olcpa.plant.emulator.toolchain import build_library, missing_tools
+from olcpa.plant.sketch import SKETCH
+from olcpa.protocol import messages as m
+from olcpa.protocol.codec import Codec
+from olcpa.protocol.messages import Parameter, Status
+
+PORTABLE_C = sorted(SKETCH.glob("*.c"))
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wno-unused-parameter", "-Werror"]
+
+needs_toolchain = pytest.mark.skipif(
+    bool(missing_tools()) and not os.environ.get("OLCPA_REQUIRE_TOOLCHAIN"), reason=missing_tools()
+)
+"""With OLCPA_REQUIRE_TOOLCHAIN set, the test runs, and fails with the same sentence."""
+
+
+class NativeRig(EmulatedRig):
+    """The firmware's portable C without the board around it: the same rules, several times as fast."""
+
+    def _build(self, board, settings):
+        library = build_library([Path(__file__).with_name("native_chip.c"), *PORTABLE_C], [*STRICT, "-lm"])
+        metres_per_count = settings["CART_MM_PER_TURN"] / 1e3 / settings["CART_COUNTS_PER_TURN"]
+        return library, f"{metres_per_count} {settings['POLE_COUNTS_PER_TURN']}".encode()
+
+    def age(self, sequence=0, time_us=0, wraps_of_16_bits=0):
+        self._library.chip_age(self._chip, sequence, time_us, wraps_of_16_bits)
+
+
+def true_parameters(profile):
+    """What a perfect calibration would upload."""
+    body, motor = profile.mechanics, profile.actuator
+    return {
+        Parameter.MOTOR_SIGN: -1 if motor.reversed else 1,
+        Parameter.POSITION_SIGN: 1,
+        Parameter.ANGLE_SIGN: 1,
+        Parameter.TRAVEL_UM: round(profile.limits.position_m * 1e6) - 3000,
+        Parameter.BRAKING_MM_PER_S2: round(1e3 * motor.max_force_n / (body.cart_mass_kg + body.pole_mass_kg)),
+        Parameter.DEAD_BAND_PERMILLE: round(
+            1e3 * (motor.dead_zone + body.cart_coulomb_n / motor.max_force_n)
+        ),
+    }
+
+
+class Host:
+    """Speaks the protocol by the letter, with none of the controller's care."""
+
+    def __init__(self, rig):
+        self.rig, self.link = rig, rig.link()
+        self.codec, self.replies = Codec(), []
+        self._tokens = itertools.count(1)
+        self.token = 0
+        self.wait(0.05)
+        self.greet()
+
+    def send(self, message):
+        self.link.send(self.codec.encode(message))
+
+    def receive(self, kind, timeout_s=0.2):
+        """The next message of this kind, or None. Samples and replies on the way are kept."""
+        deadline_s = self.rig.time_s + timeout_s
+        while (data := self.link.receive(deadline_s - self.rig.time_s)) is not None:
+            message = self.codec.decode(data)
+            if isinstance(message, m.Sample):
+                self.sample = message
+            else:
+                self.replies.append(message)
+            if isinstance(message, kind):
+                return message
+        return None
+
+    def wait(self, seconds):
+        """Say nothing."""
+        self.receive((), seconds)
+
+    def greet(self, controller_id=1):
+        self.send(m.Hello(controller_id))
+        self.greeting = self.receive(m.Greeting)
+        self.codec = Codec(self.greeting)
+        self.receive(m.Sample)
+        return self.greeting
+
+    def configure(self, values):
+        self.send(m.Configure(tuple(values.items())))
+        return dict(self.receive(m.Configuration).values)
+
+    def arm(self, clear_faults=False):
+        self.send(m.Ping(0))
+        self.receive(m.Pong)
+        self.token = next(self._tokens)
+        self.send(m.Arm(self.greeting.boot_id, self.token, self.receive(m.Sample).sequence, clear_faults))
+        return bool(self.receive(m.Sample).status & Status.ARMED)
+
+    def answer(self, command):
+        """Returns the next sample."""
+        self.send(m.Command(self.token, self.sample.sequence, (command,)))
+        return self.receive(m.Sample)
+
+    def drive(self, command, until=lambda: False, seconds=30.0):
+        """Repeat a command until the condition holds, the rig disarms or the time is up."""
+        end_s = self.rig.time_s + seconds
+        while self.answer(command).status & Status.ARMED and not until() and self.rig.time_s < end_s:
+            pass
+        return self.sample
+
+    def home(self, **changes):
+        values = true_parameters(self.rig.physics.profile) | {
+            Parameter[k.upper()]: v for k, v in changes.items()
+        }
+        self.configure(values)
+        assert self.arm(clear_faults=True)
+        return self.drive(0.0, lambda: not self.sample.status & Status.UNHOMED, seconds=60)
+
+
+def homed(rig, **changes):
+    """A host whose rig is armed, at rest at the centre."""
+    host = Host(rig)
+    sample = host.home(**changes)
+    assert sample.status & Status.ARMED and not sample.status & Status.UNHOMED, sample
+    return host

@@ -1,0 +1,70 @@
+"""`olcpa firmware` and `olcpa emulate`."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from olcpa.plant.emulator.mishaps import Mishap
+from olcpa.plant.emulator.toolchain import Board
+from olcpa.plant.sketch import write_sketch
+from olcpa.tools.commands.line_options import LINE_FAULTS_HELP
+from olcpa.tools.commands.options import AsJson, Force, Rig, Seed, print_json
+
+_INJECT_HELP = f"{LINE_FAULTS_HELP} Or a fault of the rig, as NAME or NAME=SECONDS: {', '.join(Mishap)}."
+
+
+def firmware(
+    folder: Annotated[Path, typer.Argument(help="Where to write the sketch. It takes the folder's name.")],
+    force: Force = False,
+) -> None:
+    """Write out the Arduino sketch for the Uno, Nano and Mega."""
+    main = write_sketch(folder, overwrite=force)
+    print(f"Wrote {main}. Put your encoders' counts in {folder / 'config.h'}, then upload the sketch.")
+
+
+def emulate(
+    pty: Annotated[Path, typer.Option("--pty", metavar="LINK_PATH", help="Where the serial port appears.")],
+    rig: Rig = "belt",
+    seed: Seed = 0,
+    board: Annotated[Board, typer.Option("--board", case_sensitive=False, help="The board.")] = Board.UNO,
+    hand: Annotated[bool, typer.Option("--hand", help="A simulated person raises the pole.")] = False,
+    fast: Annotated[
+        bool, typer.Option("--fast", help="While armed, run in lockstep with the controller.")
+    ] = False,
+    inject: Annotated[list[str] | None, typer.Option("--inject", metavar="FAULT", help=_INJECT_HELP)] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the real firmware in simavr, wired to a simulated rig, until Ctrl-C."""
+    from olcpa.common.realtime import stop_on_signals
+    from olcpa.plant.emulator.loop import EmulatorLoop
+    from olcpa.plant.emulator.rig import EmulatedRig
+    from olcpa.plant.line_faults import parse_faults
+    from olcpa.plant.pty_link import Line
+    from olcpa.protocol.framing import DEFAULT_BAUD
+
+    # As on an Arduino, opening the port resets the board.
+    faults, mishaps = parse_faults(["boot=0.5", *(inject or ())], list(Mishap))
+    with (
+        EmulatedRig(rig, seed, board=board, hand=hand) as emulated,
+        stop_on_signals() as stop,
+        closing(Line(pty, faults, seed, emulated.reset, DEFAULT_BAUD)) as line,
+    ):
+        print(f"The emulated rig is at {pty}.", file=sys.stderr if as_json else sys.stdout, flush=True)
+        EmulatorLoop(emulated, line, {Mishap(name): at_s for name, at_s in mishaps.items()}, fast).run(stop)
+    result = {
+        "rig_seconds": emulated.time_s,
+        "furthest_m": float(emulated.bench["furthest_m"]),
+        "touched_end_stop": emulated.touched_end_stop,
+        "velocity_m_per_s": float(emulated.state[1]),
+        "drive": emulated.drive,
+    }
+    if as_json:
+        print_json(result)
+    else:
+        print(
+            f"In {emulated.time_s:.1f} s the cart went up to {result['furthest_m']:.3f} m from the centre, "
+            f"and {'touched' if emulated.touched_end_stop else 'never touched'} an end stop."
+        )
