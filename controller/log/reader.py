@@ -277,3 +277,9 @@ class LogReader:
             self._samples, self._cause_of_gap = samples, ""
             self.last_time_s = max(self.last_time_s, time_s)
             yield gap
+
+
+def check_log(path: Path) -> None:
+    """Refuse a file that is no log, before any slow work."""
+    with LogReader(path):
+        pass

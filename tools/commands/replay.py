@@ -44,10 +44,9 @@ def replay(
         shared.check_output(save, [file], force)
     from msgspec import to_builtins
 
-    from olcpa.controller.log.reader import LogReader
+    from olcpa.controller.log.reader import check_log
 
-    with LogReader(file):  # A wrong file is refused before Numba is loaded.
-        pass
+    check_log(file)
     if speed is not None:
         from olcpa.controller.log.playback import play
         from olcpa.tools.view.terminal import TerminalView
