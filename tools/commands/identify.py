@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from olcpa.common.errors import OlcpaError
-from olcpa.common.files import check_new
+from olcpa.tools.commands.fit_options import Mass, check_mass, check_outputs
 from olcpa.tools.commands.options import AsJson, Force, print_json
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
@@ -35,9 +35,7 @@ def identify(
     base: Annotated[
         str, typer.Option(help="The rig or profile that gives what the data do not show.", metavar="RIG")
     ] = "belt",
-    mass: Annotated[
-        float | None, typer.Option(help="The cart and pole together, in kg.", show_default="that of --base")
-    ] = None,
+    mass: Mass = None,
     time: Annotated[str | None, _csv_option("The time's heading, or its number from 1.", "COLUMN")] = None,
     position: Annotated[str | None, _csv_option("The cart's position, or 'none'.", "COLUMN")] = None,
     angle: Annotated[str | None, _csv_option("The pole's angle from any zero, or 'none'.", "COLUMN")] = None,
@@ -61,12 +59,8 @@ def identify(
     plot = plot or out.parent / f"{out.stem}.png"
     if plot.suffix.lower() not in _PLOT_SUFFIXES:
         raise OlcpaError(f"End the plot's name with one of {', '.join(_PLOT_SUFFIXES)}.")
-    if mass is not None and not 0.05 <= mass <= 1000:
-        raise OlcpaError(f"--mass is {mass:g}. Give it in kg, from 0.05 to 1000.")
-    for path, others in ((out, [*files, plot]), (plot, files)):
-        if path.resolve() in map(Path.resolve, others):
-            raise OlcpaError(f"{path} is named twice. Give each output a name of its own.")
-        check_new(path, force)
+    check_mass(mass)
+    check_outputs([out, plot], force, files)
 
     from olcpa.tools.commissioning.csv_recording import Layout
     from olcpa.tools.commissioning.fit_report import finding_lines

@@ -42,7 +42,7 @@ def fitted_profile(fit: Fit, base: Profile, mass_kg: float | None) -> Profile:
     if plant := _logged_plant(fit):
         return _as_greeted(profile, plant)
     covered_m = max(float(np.ptp(trace.windows.measured[0])) for trace in fit.traces)
-    return _with_travel(profile, max(profile.limits.position_m, covered_m / 2))
+    return with_travel(profile, max(profile.limits.position_m, covered_m / 2))
 
 
 def findings(fit: Fit) -> dict[str, Estimate]:
@@ -83,7 +83,7 @@ def _as_greeted(profile: Profile, plant: Greeting) -> Profile:
     """With the plant's period, channels and limits, so that what is learned on one drives the other."""
     position, angle = (plant.readings[plant.index_of(role)] for role in (Role.POSITION, Role.ANGLE))
     if math.isfinite(position.high):
-        profile = _with_travel(profile, position.high)
+        profile = with_travel(profile, position.high)
     angle_rad = angle.high if angle.high <= math.pi else profile.limits.angle_rad
     return replace(
         profile,
@@ -94,7 +94,7 @@ def _as_greeted(profile: Profile, plant: Greeting) -> Profile:
     )
 
 
-def _with_travel(profile: Profile, travel_m: float) -> Profile:
+def with_travel(profile: Profile, travel_m: float) -> Profile:
     limits, start = profile.limits, profile.start
     end_stop_m = limits.end_stop_m and limits.end_stop_m - limits.position_m + travel_m
     return replace(

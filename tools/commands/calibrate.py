@@ -1,0 +1,92 @@
+"""`olcpa calibrate`."""
+
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from olcpa.common.errors import OlcpaError
+from olcpa.common.realtime import stop_on_signals
+from olcpa.protocol.framing import DEFAULT_BAUD
+from olcpa.tools.commands import options as common
+from olcpa.tools.commands.fit_options import Mass, check_mass, check_outputs
+
+if TYPE_CHECKING:
+    from olcpa.tools.commissioning.calibrating import Outcome
+
+
+def calibrate(
+    serial: Annotated[
+        str, typer.Option(help="The rig's serial port, or auto if there is only one.")
+    ] = "auto",
+    baud: Annotated[
+        int, typer.Option(min=1200, max=4_000_000, help="The serial port's rate.")
+    ] = DEFAULT_BAUD,
+    yes: Annotated[
+        bool, typer.Option("--yes", "--arm", help="Skip the checks by hand, and move with no key press.")
+    ] = False,
+    jog: Annotated[bool, typer.Option("--jog", help="Only jog the cart with the arrow keys.")] = False,
+    calibration: Annotated[
+        Path | None, typer.Option(help="The calibration to write.", show_default="olcpa-calibration.toml")
+    ] = None,
+    profile: Annotated[Path, typer.Option(help="The profile to write. A plot goes beside it.")] = Path(
+        "rig-profile.toml"
+    ),
+    mass: Mass = None,
+    force: common.Force = False,
+    as_json: common.AsJson = False,
+) -> None:
+    """Check a rig's wiring at low power, and write its calibration and a profile that simulates it."""
+    from olcpa.controller.calibration import DEFAULT_CALIBRATION, calibration_for
+    from olcpa.protocol.serial_link import SerialLink
+    from olcpa.tools.view.keyboard import keyboard
+
+    plot = profile.parent / f"{profile.stem}.png"
+    check_mass(mass)
+    if not jog:
+        check_outputs([calibration or DEFAULT_CALIBRATION, profile, plot], force)
+    with stop_on_signals() as stop, keyboard() as keys:
+        if keys is None and jog:
+            raise OlcpaError("--jog reads the arrow keys, so it needs a terminal.")
+        if keys is None and not yes:
+            raise OlcpaError("The cart moves only after a key press, and there is no terminal. Pass --yes.")
+        with SerialLink(None if serial == "auto" else serial, baud) as link:
+            from olcpa.tools.commissioning import guidance
+            from olcpa.tools.commissioning.calibrating import calibrate_rig, unconfigured_rig
+            from olcpa.tools.commissioning.person import Person
+
+            person = Person(keys, stop)
+            if jog:
+                with unconfigured_rig(link, person) as (rig, power):
+                    known = calibration_for(rig.plant, calibration)
+                    guidance.jog(rig, power, known.motor_sign if known else None)
+                return
+            outcome = calibrate_rig(link, person, yes, mass)
+        if stop.is_set:
+            raise OlcpaError("Stopped. The motor is off, and nothing was written.")
+    _write(outcome, calibration or DEFAULT_CALIBRATION, profile, plot, force, as_json)
+
+
+def _write(
+    outcome: "Outcome", calibration: Path, profile: Path, plot: Path, force: bool, as_json: bool
+) -> None:
+    from olcpa.tools.commissioning.fit_plot import plot_fit
+    from olcpa.tools.commissioning.fit_report import finding_lines
+    from olcpa.tools.commissioning.toml_output import write_table
+
+    lines = finding_lines(outcome.found)
+    title = f"Measured on '{outcome.calibration.rig}' by `olcpa calibrate`."
+    advice = "Calibrate again after any change to the wiring, the motor, its supply or the switches."
+    write_table(calibration, outcome.calibration, [title, advice, *outcome.wiring], force)
+    write_table(profile, outcome.profile, [title, *lines, *outcome.assumed], force)
+    plot_fit(outcome.fit, plot, force)
+    corrected = " The calibration corrects for that, so leave the wires as they are."
+    sentences = (
+        " ".join(outcome.wiring) + corrected if outcome.wiring else "No wire is reversed.",
+        f"The cart may go {outcome.calibration.travel_m * 1e3:.0f} mm either way from the middle.",
+        f"Wrote the calibration {calibration}, the profile {profile} and the plot {plot}.",
+    )
+    paths = {"calibration": str(calibration), "profile": str(profile), "plot": str(plot)}
+    text = "\n".join(["", *lines, "", *(textwrap.fill(sentence, 100) for sentence in sentences)])
+    common.print_result(outcome.summary() | paths, text, as_json)
