@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from olcpa.common.kernel import Floats, kernel
+from olcpa.common.kernel import Floats, inline_kernel
 
 # The high parts have few enough bits that an integer times them is exact.
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")
@@ -16,47 +16,50 @@ _LN2_LOW = float.fromhex("0x1.a39ef35793c76p-33")
 _HALF_PI_HIGH = float.fromhex("0x1.921fb544p+0")
 _HALF_PI_LOW = float.fromhex("0x1.0b4611a626331p-34")
 _ROUNDER = 1.5 * 2.0**52
-_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(14))
+# exp(r) is p(r) / p(-r), to 1e-18 for the r that occur: the Padé approximant of degree 6.
+_EXP_PADE = tuple(math.comb(6, n) / math.perm(12, n) for n in range(7))
 _SIN_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(8))
 _COS_SERIES = tuple((-1) ** n / math.factorial(2 * n) for n in range(9))
 
 
-@kernel
+@inline_kernel
 def nearest(x: float) -> float:
     """The nearest whole number, for |x| < 2**51. `round` would call libm on older CPUs."""
     return (x + _ROUNDER) - _ROUNDER
 
 
-@kernel
+@inline_kernel
 def clamp(x: float, low: float, high: float) -> float:
     return min(max(x, low), high)
 
 
-@kernel
-def exp(x: float) -> float:
-    """e**x, with x clamped to +-700."""
-    x = clamp(x, -700.0, 700.0)
+@inline_kernel
+def _exp_as_fraction(x: float) -> tuple[float, float]:
     twos = nearest(x * (1 / _LN2_HIGH))
     r = (x - twos * _LN2_HIGH) - twos * _LN2_LOW
-    # Estrin's scheme: its short dependency chains run twice as fast as Horner's one long chain.
-    c = _EXP_SERIES
-    r2 = r * r
+    p, r2 = _EXP_PADE, r * r
     r4 = r2 * r2
-    low = (c[2] + c[3] * r) * r2 + ((c[4] + c[5] * r) + (c[6] + c[7] * r) * r2) * r4
-    high = (c[8] + c[9] * r) + (c[10] + c[11] * r) * r2 + (c[12] + c[13] * r) * r4
+    even = 1.0 + (p[2] * r2 + (p[4] + p[6] * r2) * r4)
+    odd = r * ((p[1] + p[3] * r2) + p[5] * r4)
     power_of_two: float = np.int64((np.int64(twos) + 1023) << 52).view(np.float64)
-    return (1.0 + (r + (low + high * (r4 * r4)))) * power_of_two
+    return (even + odd) * power_of_two, even - odd
 
 
-@kernel
+@inline_kernel
+def exp(x: float) -> float:
+    """e**x, with x clamped to +-700."""
+    above, below = _exp_as_fraction(clamp(x, -700.0, 700.0))
+    return above / below
+
+
+@inline_kernel
 def tanh(x: float) -> float:
     """Accurate to 3e-16 absolute, and exactly odd."""
-    decay = exp(-2.0 * abs(x))
-    size = (1.0 - decay) / (1.0 + decay)
-    return -size if x < 0.0 else size
+    above, below = _exp_as_fraction(max(-2.0 * abs(x), -700.0))
+    return math.copysign((below - above) / (below + above), x)
 
 
-@kernel
+@inline_kernel
 def sin_cos(angle_rad: float) -> tuple[float, float]:
     """Sine and cosine, accurate for up to a million turns."""
     quarters = nearest(angle_rad * (2 / math.pi))
@@ -74,13 +77,13 @@ def sin_cos(angle_rad: float) -> tuple[float, float]:
     return (-sine, -cosine) if quadrant & 2 else (sine, cosine)
 
 
-@kernel
+@inline_kernel
 def wrap_angle(angle_rad: float) -> float:
     """The same direction, within half a turn of zero."""
     return angle_rad - math.tau * nearest(angle_rad * (1 / math.tau))
 
 
-@kernel
+@inline_kernel
 def dot(a: Floats, b: Floats) -> float:
     """Summed in index order, which BLAS does not promise."""
     total = 0.0
@@ -89,7 +92,7 @@ def dot(a: Floats, b: Floats) -> float:
     return total
 
 
-@kernel
+@inline_kernel
 def copy(source: Floats, target: Floats) -> None:
     """`target[:] = source` without the temporary array that Numba would make."""
     for i in range(source.shape[0]):

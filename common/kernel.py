@@ -18,7 +18,16 @@ import platformdirs
 
 from olcpa.common.records import Record
 
-__all__ = ["Floats", "Record", "batch_kernel", "compiled_for", "kernel", "quick_reference", "type_of"]
+__all__ = [
+    "Floats",
+    "Record",
+    "batch_kernel",
+    "compiled_for",
+    "inline_kernel",
+    "kernel",
+    "quick_reference",
+    "type_of",
+]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Floats: TypeAlias = npt.NDArray[np.float64]
@@ -27,6 +36,11 @@ Floats: TypeAlias = npt.NDArray[np.float64]
 def kernel(function: Function) -> Function:
     """Compile a real-time kernel: strict IEEE arithmetic, and no allocator to call."""
     return _compile(function, _nrt=False)
+
+
+def inline_kernel(function: Function) -> Function:
+    """A small kernel that is copied into its callers, where the sizes of a record's arrays are constants."""
+    return _compile(function, _nrt=False, forceinline=True)
 
 
 def batch_kernel(function: Function) -> Function:

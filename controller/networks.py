@@ -6,7 +6,7 @@ output weight (w2). Its gradient, xi and the Hessian product have the same layou
 
 from olcpa.common.exact_math import tanh
 from olcpa.common.generator import Generator, uniform
-from olcpa.common.kernel import Floats, Record, kernel
+from olcpa.common.kernel import Floats, Record, inline_kernel
 from olcpa.common.records import Field, floats
 
 
@@ -26,25 +26,32 @@ def critic_fields(inputs: int, hidden: int) -> list[Field]:
     ]
 
 
-@kernel
+@inline_kernel
 def squash(x: float) -> float:
     """(1 - e^-x) / (1 + e^-x), equation 4."""
     return tanh(0.5 * x)
 
 
-@kernel
+@inline_kernel
+def squash_all(values: Floats) -> None:
+    """In a loop of their own, the units overlap in the processor."""
+    for i in range(values.shape[0]):
+        values[i] = squash(values[i])
+
+
+@inline_kernel
 def squash_slope(squashed: float) -> float:
     return 0.5 * (1.0 - squashed * squashed)
 
 
-@kernel
+@inline_kernel
 def randomise(weights: Floats, generator: Generator) -> None:
     for i in range(weights.shape[0]):
         for j in range(weights.shape[1]):
             weights[i, j] = uniform(generator)
 
 
-@kernel
+@inline_kernel
 def act(actor: Record, state: Floats) -> None:
     """Set `output` for the state that the array begins with. Equations 6 to 9."""
     hidden_count, state_count = actor.hidden_weights.shape
@@ -52,7 +59,8 @@ def act(actor: Record, state: Floats) -> None:
         total = 0.0
         for j in range(state_count):
             total += actor.hidden_weights[i, j] * state[j]
-        actor.hidden[i] = squash(total)
+        actor.hidden[i] = total
+    squash_all(actor.hidden)
     for m in range(actor.output.shape[0]):
         total = 0.0
         for i in range(hidden_count):
@@ -60,7 +68,7 @@ def act(actor: Record, state: Floats) -> None:
         actor.output[m] = squash(total)
 
 
-@kernel
+@inline_kernel
 def descend_actor(actor: Record, state: Floats, learning_rate: float) -> None:
     """Back-propagate `output_error`, a loss's derivative by each output of the last `act`."""
     hidden_count, state_count = actor.hidden_weights.shape
@@ -75,7 +83,7 @@ def descend_actor(actor: Record, state: Floats, learning_rate: float) -> None:
             actor.hidden_weights[i, j] -= hidden_error * state[j]
 
 
-@kernel
+@inline_kernel
 def value(critic: Record, inputs: Floats, hidden: Floats) -> float:
     """J, equations 3 to 5. It leaves the hidden outputs p in `hidden`, for the derivatives below."""
     hidden_count, last = critic.weights.shape[0], critic.weights.shape[1] - 1
@@ -84,12 +92,14 @@ def value(critic: Record, inputs: Floats, hidden: Floats) -> float:
         total = 0.0
         for j in range(last):
             total += critic.weights[i, j] * inputs[j]
-        hidden[i] = squash(total)
+        hidden[i] = total
+    squash_all(hidden)
+    for i in range(hidden_count):
         cost_to_go += critic.weights[i, last] * hidden[i]
     return cost_to_go
 
 
-@kernel
+@inline_kernel
 def weight_gradient(critic: Record, inputs: Floats, hidden: Floats, gradient: Floats) -> None:
     """phi = dJ/dw, equation 27."""
     last = critic.weights.shape[1] - 1
@@ -100,7 +110,7 @@ def weight_gradient(critic: Record, inputs: Floats, hidden: Floats, gradient: Fl
         gradient[i, last] = hidden[i]
 
 
-@kernel
+@inline_kernel
 def input_derivative(critic: Record, hidden: Floats, index: int) -> float:
     """dJ by one of its inputs."""
     last = critic.weights.shape[1] - 1
@@ -110,7 +120,7 @@ def input_derivative(critic: Record, hidden: Floats, index: int) -> float:
     return total
 
 
-@kernel
+@inline_kernel
 def hessian_times_xi(critic: Record, inputs: Floats, hidden: Floats) -> None:
     """Set `curvature` to H xi, equations 28 and 29. H, a block for each hidden unit, is never formed."""
     last = critic.weights.shape[1] - 1
@@ -125,7 +135,7 @@ def hessian_times_xi(critic: Record, inputs: Floats, hidden: Floats) -> None:
         critic.curvature[i, last] = slope * along_xi
 
 
-@kernel
+@inline_kernel
 def _project_columns(weights: Floats, first: int, end: int, threshold: float) -> None:
     largest = 0.0
     for i in range(weights.shape[0]):
@@ -137,7 +147,7 @@ def _project_columns(weights: Floats, first: int, end: int, threshold: float) ->
                 weights[i, j] /= largest
 
 
-@kernel
+@inline_kernel
 def project(critic: Record, threshold: float) -> None:
     """Gamma, lines 38 to 40, on each layer by itself. No weight is then above max(threshold, 1)."""
     last = critic.weights.shape[1] - 1

@@ -3,7 +3,7 @@
 Each row is a state followed by the actor's output for it, which is what the critic takes.
 """
 
-from olcpa.common.kernel import Floats, Record, kernel
+from olcpa.common.kernel import Floats, Record, inline_kernel
 from olcpa.common.records import Field, floats, integers
 
 
@@ -11,12 +11,12 @@ def queue_fields(inputs: int) -> list[Field]:
     return [*floats("older", "newer", shape=(inputs,)), *integers("rows")]
 
 
-@kernel
+@inline_kernel
 def clear(queue: Record) -> None:
     queue.rows = 0
 
 
-@kernel
+@inline_kernel
 def push(queue: Record, state: Floats, action: Floats) -> None:
     """Lines 8 to 17."""
     for j in range(queue.newer.shape[0]):
@@ -27,14 +27,14 @@ def push(queue: Record, state: Floats, action: Floats) -> None:
     queue.rows = min(queue.rows + 1, 2)
 
 
-@kernel
+@inline_kernel
 def adjust(queue: Record, action: Floats) -> None:
     """Sample adjusting, lines 62 to 67: the policy changed, so the newer state starts a pair of its own."""
     _store_action(queue, action)
     queue.rows = min(queue.rows, 1)
 
 
-@kernel
+@inline_kernel
 def _store_action(queue: Record, action: Floats) -> None:
     first = queue.newer.shape[0] - action.shape[0]
     for m in range(action.shape[0]):

@@ -7,10 +7,16 @@ from typing import Annotated
 import typer
 
 from olcpa.common.errors import OlcpaError
+from olcpa.tools.commands.bench_latency import latency
 from olcpa.tools.commands.bench_learning import learning
+from olcpa.tools.commands.calibrate import calibrate
 from olcpa.tools.commands.demo import demo
+from olcpa.tools.commands.export import export
+from olcpa.tools.commands.firmware import emulate, firmware
 from olcpa.tools.commands.identify import identify
 from olcpa.tools.commands.plant import keys, plant
+from olcpa.tools.commands.replay import replay
+from olcpa.tools.commands.report import report
 from olcpa.tools.commands.run import run
 from olcpa.tools.commands.train import train
 
@@ -19,12 +25,16 @@ bench = typer.Typer(help="Measure learning and speed.", no_args_is_help=True)
 
 for panel, commands in {
     "Control": (demo, run, plant, keys),
-    "A real rig": (identify,),
+    "A real rig": (firmware, calibrate, identify, emulate),
+    "Logs": (replay, report, export),
     "Train and measure": (train,),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
-for command in (learning,):
+for command in (
+    learning,
+    latency,
+):
     bench.command()(command)
 app.add_typer(bench, name="bench", rich_help_panel="Train and measure")
 

@@ -21,6 +21,8 @@ SettingsFile = Annotated[
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, max=2**62, help="Fixes every random draw.")]
 Keys = Annotated[Path | None, typer.Option("--keys", help="A folder of CURVE keys, from `olcpa keys`.")]
+Serial = Annotated[str | None, typer.Option("--serial", help="The rig's port, or auto if there is only one.")]
+Baud = Annotated[int, typer.Option("--baud", min=1200, max=4_000_000, help="The serial port's rate.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace output files that exist.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
 Cpu = Annotated[int | None, typer.Option("--cpu", min=0, help="Pin the loop to this CPU.")]

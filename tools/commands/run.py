@@ -17,12 +17,8 @@ def run(
     connect: Annotated[
         str | None, typer.Option(help="The plant's ZeroMQ endpoint.", show_default=common.DEFAULT_ENDPOINT)
     ] = None,
-    serial: Annotated[
-        str | None, typer.Option(help="The rig's serial port, or auto if there is only one.")
-    ] = None,
-    baud: Annotated[
-        int, typer.Option(min=1200, max=4_000_000, help="The serial port's rate.")
-    ] = DEFAULT_BAUD,
+    serial: common.Serial = None,
+    baud: common.Baud = DEFAULT_BAUD,
     keys: common.Keys = None,
     arm: Annotated[bool, typer.Option("--arm", help="Arm a physical rig once, with no key press.")] = False,
     swing_up: Annotated[

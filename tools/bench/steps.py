@@ -1,0 +1,59 @@
+"""Timing one step of a learner, called from Python."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from olcpa.controller.agent import SUCCESS_TICKS
+from olcpa.controller.estimation import state_scales
+from olcpa.controller.printed import Olcpa2Settings
+from olcpa.plant.simulated_rig import SimulatedRig
+from olcpa.protocol.messages import Status
+from olcpa.tools.agents import make_agent
+from olcpa.tools.bench.numpy_olcpa import NumpyOlcpa
+
+Step = Callable[[np.ndarray, bool], Any]
+"""(observation, fallen) to a command."""
+_BLOCK_TICKS = 250
+
+
+def olcpa2_step(seed: int) -> Step:
+    return make_agent("olcpa2", SimulatedRig("paper").greeting, seed=seed).step
+
+
+def numpy_step(seed: int) -> Step:
+    generator, scales = np.random.default_rng(seed), state_scales(SimulatedRig("paper").greeting)
+    return NumpyOlcpa(
+        "olcpa2", Olcpa2Settings(), scales, 1, lambda shape: generator.uniform(-1, 1, shape)
+    ).step
+
+
+def recorded_run(seed: int, ticks: int) -> list[tuple[np.ndarray, bool]]:
+    """What OLCPA2 sees on `paper` while it learns and then balances."""
+    rig, step = SimulatedRig("paper", seed), olcpa2_step(seed)
+    samples, observation = [], rig.start_trial()
+    for _ in range(ticks):
+        fallen = bool(observation.status & Status.FALLEN)
+        samples.append((np.array(observation.readings), fallen))
+        command = step(*samples[-1])
+        observation = rig.start_trial() if fallen else rig.advance(tuple(command))
+    return samples
+
+
+def time_steps(
+    steps: Mapping[str, Step], seed: int, ticks: int = SUCCESS_TICKS, period_s: float = 0.0
+) -> dict[str, np.ndarray]:
+    """Microseconds for each step of each learner, on the same samples. They take turns, in short blocks."""
+    samples = recorded_run(seed, ticks)
+    times_ns: dict[str, list[int]] = {name: [] for name in steps}
+    for first in range(0, ticks, _BLOCK_TICKS):
+        for name, step in steps.items():
+            for observation, fallen in samples[first : first + _BLOCK_TICKS]:
+                if period_s:
+                    time.sleep(period_s)
+                start_ns = time.perf_counter_ns()
+                step(observation, fallen)
+                times_ns[name].append(time.perf_counter_ns() - start_ns)
+    return {name: np.array(times) / 1e3 for name, times in times_ns.items()}
