@@ -1,17 +1,19 @@
 """A policy from `olcpa train`, as an agent. It acts without exploring, and it does not learn."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Annotated
 
 import msgspec
 
 from olcpa.common.exact_math import clamp, tanh
 from olcpa.common.kernel import Record, kernel
-from olcpa.common.records import floats, integers
+from olcpa.common.records import copy_record, floats, integers
 from olcpa.common.toml_files import Table
 from olcpa.controller.agent import Agent, Step
+from olcpa.controller.estimation import POSITION
 from olcpa.controller.policy_inputs import input_count, input_fields, observe, set_up_inputs
-from olcpa.protocol.messages import Greeting
+from olcpa.protocol.messages import Greeting, Role
 
 INPUT_LIMIT = 10.0
 """Normalised inputs are clamped to this many standard deviations."""
@@ -30,12 +32,11 @@ class PolicySettings(Table, frozen=True, kw_only=True):
 
 @kernel
 def respond(agent: Record, elapsed_s: float, flags: int, reward: float) -> None:
-    observe(agent.inputs, agent.readings, agent.applied, elapsed_s, flags & _NEW_TRIAL != 0)
+    observe(agent.inputs, agent.readings, agent.applied, elapsed_s, flags & _NEW_TRIAL != 0, False)
     values, sums, sizes = agent.values, agent.sums, agent.sizes
     for i in range(sizes[0]):
-        values[i] = clamp(
-            (agent.inputs.values[i] - agent.centre[i]) * agent.gain[i], -INPUT_LIMIT, INPUT_LIMIT
-        )
+        centre = agent.centre[i] + (agent.setpoint_m if i == agent.position_index else 0.0)
+        values[i] = clamp((agent.inputs.values[i] - centre) * agent.gain[i], -INPUT_LIMIT, INPUT_LIMIT)
     start = 0
     for layer in range(sizes.shape[0] - 1):
         inputs, outputs = sizes[layer], sizes[layer + 1]
@@ -66,6 +67,7 @@ class Policy(Agent):
         weight_count = sum((inputs + 1) * outputs for inputs, outputs in itertools.pairwise(sizes))
         fields = [
             ("inputs", input_fields(*view)),
+            *integers("position_index"),
             *integers("sizes", shape=(len(sizes),)),
             *floats("centre", "gain", shape=(sizes[0],)),
             *floats("values", "sums", shape=(max(sizes),)),
@@ -73,4 +75,17 @@ class Policy(Agent):
         ]
         super().__init__(name, plant, settings, seed, fields)
         self.state["sizes"] = sizes
+        self.state["position_index"] = POSITION if settings.estimates_state else plant.index_of(Role.POSITION)
+        self._inputs = self.state["inputs"], self.state["readings"], self.state["applied"]
         set_up_inputs(self.state["inputs"], plant, settings.estimates_state)
+
+    def warm(self) -> None:
+        super().warm()
+        spare = copy_record(self.state)
+        observe(spare["inputs"], spare["readings"], spare["applied"], 1.0, True, True)
+
+    def watch(
+        self, readings: Sequence[float], applied: Sequence[float], elapsed_s: float, flags: int
+    ) -> None:
+        self._store_inputs(self.state_bytes, 0, *readings, *applied)
+        observe(*self._inputs, elapsed_s, bool(flags & _NEW_TRIAL), True)

@@ -15,7 +15,7 @@ def input_count(plant: Greeting, estimates_state: bool, past_commands: int) -> i
 def input_fields(plant: Greeting, estimates_state: bool, past_commands: int) -> list[Field]:
     return [
         ("estimator", estimator_fields(plant)),
-        *integers("estimates_state"),
+        *integers("estimates_state", "watched"),
         *floats("values", shape=(input_count(plant, estimates_state, past_commands),)),
     ]
 
@@ -26,8 +26,14 @@ def set_up_inputs(inputs: Record, plant: Greeting, estimates_state: bool) -> Non
 
 
 @kernel
-def observe(inputs: Record, readings: Floats, applied: Floats, elapsed_s: float, new_trial: bool) -> None:
-    """Fill `values`: the state or the readings, then the commands that a delay may hold, newest first."""
+def observe(
+    inputs: Record, readings: Floats, applied: Floats, elapsed_s: float, new_trial: bool, watching: bool
+) -> None:
+    """Fill `values`: the state or the readings, then the commands that a delay may hold, newest first.
+
+    A trial that follows watched samples begins in motion, so it keeps their rates and commands.
+    """
+    new_trial, inputs.watched = new_trial and (watching or not inputs.watched), watching
     values = inputs.values
     if inputs.estimates_state:
         estimate(inputs.estimator, readings, elapsed_s, new_trial)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from olcpa.common.errors import OlcpaError
 from olcpa.plant.gym_spaces import Spaces, describe, make_environment, step_duration_s
 from olcpa.plant.interface import Observation, Plant
@@ -15,13 +17,15 @@ _FALLEN, _TRUNCATED = int(Status.FALLEN), int(Status.TRUNCATED)
 class GymPlant(Plant):
     """Each episode is a trial. The environment is neither reset nor stepped before it is armed.
 
-    It may be a real rig's driver, so `greeting.simulated` is true only for Gymnasium's own environments.
+    It may be a rig's driver, so it counts as physical unless it is Gymnasium's own or `simulated` is set.
     """
 
-    def __init__(self, name: str, seed: int = 0, roles: str = "") -> None:
+    def __init__(self, name: str, seed: int = 0, roles: str = "", simulated: bool = False) -> None:
         self._environment = make_environment(name)
         self._spaces = Spaces(name, self._environment)
         self.greeting = describe(name, self._environment, roles)
+        if simulated:
+            self.greeting = replace(self.greeting, simulated=True)
         self._first_seed: int | None = seed
         self._idle = (0.0,) * len(self.greeting.actions)
         self._readings = (0.0,) * len(self.greeting.readings)

@@ -10,15 +10,14 @@ import numpy as np
 import numpy.typing as npt
 from msgspec.structs import replace
 
-from olcpa.common.errors import OlcpaError, suggestion
+from olcpa.common.errors import OlcpaError, missing_extra, suggestion
 from olcpa.protocol.messages import MAX_CHANNELS, MAX_PERIOD_US, MIN_PERIOD_US, Channel, Greeting, Role
 
-INSTALL_HINT = "Install Gymnasium and MuJoCo with: pip install 'olcpa[gym]'"
 try:
     import gymnasium as gymnasium
     from gymnasium import spaces
 except ImportError:
-    raise OlcpaError(f"This needs the gym extra. {INSTALL_HINT}") from None
+    raise missing_extra("Gymnasium", "gym") from None
 
 Environment = gymnasium.Env[Any, Any]
 UNBOUNDED_ACTION = 10.0
@@ -42,8 +41,9 @@ def make_environment(name: str) -> Environment:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             return gymnasium.make(name, disable_env_checker=True)
     except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError) as error:
-        hint = INSTALL_HINT if "mujoco" in str(error).lower() else str(error)
-        raise OlcpaError(f"The environment '{name}' needs a module that is missing. {hint}") from None
+        if "mujoco" in str(error).lower():
+            raise missing_extra(f"The environment '{name}'", "gym") from None
+        raise OlcpaError(f"The environment '{name}' needs a module that is missing: {error}") from None
     except Exception as error:
         raise OlcpaError(f"Cannot make the Gymnasium environment '{name}': {error}") from None
 
@@ -93,7 +93,8 @@ class Spaces:
         self._is_flat = isinstance(self._observations, spaces.Box)
 
     def readings(self, observation: Any) -> npt.NDArray[Any]:
-        return np.ravel(observation if self._is_flat else spaces.flatten(self._observations, observation))
+        flat: Any = observation if self._is_flat else spaces.flatten(self._observations, observation)
+        return np.ravel(flat)
 
     def action(self, command: npt.ArrayLike) -> Any:
         action = np.minimum(np.maximum(self._middle + self.half_width * command, self._low), self._high)

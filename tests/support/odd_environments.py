@@ -37,6 +37,8 @@ class Slider(gymnasium.Env):
             os._exit(3)
         if defect == "prints":
             print("chatter")
+        if defect == "constant":
+            self.position = self.np_random.uniform(-1, 1)
         if defect == "observation":
             self.position = np.inf
         reward = {"reward": np.nan, "constant": 1.0, "observation": 0.0}.get(defect, -abs(self.position))

@@ -1,0 +1,171 @@
+import threading
+import time
+from contextlib import closing, contextmanager
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from olcpa.common.errors import OlcpaError
+from olcpa.common.realtime import StopFlag
+from olcpa.plant.gym_plant import GymPlant
+from olcpa.plant.loop import PlantLoop
+from olcpa.plant.profile import built_in_rigs
+from olcpa.plant.server import PlantServer
+from olcpa.plant.simulated_rig import SimulatedRig
+from olcpa.protocol.zmq_link import ZmqPlantLink
+from olcpa.tools.gym_env import RigEnv
+from olcpa.tools.gym_env_live import LiveEnv
+from support.processes import free_endpoint, wait_for
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+@contextmanager
+def served(plant, physical=False, lockstep=True):
+    server, stop = PlantServer(plant, physical), StopFlag()
+    with ZmqPlantLink(free_endpoint()) as link:
+        thread = threading.Thread(target=PlantLoop(server, link, lockstep).run, args=(stop,))
+        thread.start()
+        try:
+            yield link.address, server
+        finally:
+            stop.set()
+            thread.join()
+
+
+def balancing(observation):
+    return np.array([observation[:4] @ [0.1, 0.2, 3.0, 0.6]])
+
+
+def episode(env, policy, most_steps):
+    """The rewards, and whether it terminated and was truncated."""
+    observation, rewards = env.reset()[0], []
+    while len(rewards) < most_steps:
+        observation, reward, terminated, truncated, _ = env.step(policy(observation))
+        rewards.append(reward)
+        if terminated or truncated:
+            break
+    return rewards, terminated, truncated
+
+
+@pytest.mark.parametrize("rig", built_in_rigs())
+def test_every_rig_passes_check_env(rig):
+    check_env(gymnasium.make("olcpa/Rig-v0", rig=rig, past_commands=2).unwrapped)
+
+
+def test_a_fall_terminates_and_balancing_meets_the_time_limit():
+    env = gymnasium.make("olcpa/Rig-v0")
+    env.reset(seed=0)
+    rewards, *ending = episode(env, lambda _: np.ones(1), 10_000)
+    assert ending == [True, False] and rewards[-1] == 0 and min(rewards[:-1]) >= 0.1
+    rewards, *ending = episode(env, balancing, 10_000)
+    assert ending == [False, True] and len(rewards) == 6000 and np.mean(rewards) > 0.99
+
+
+def test_encoders_give_rates_by_differences_and_commands_follow():
+    env = RigEnv("lab", past_commands=2)
+    env.reset(seed=0)
+    before, after = env.step([0.25])[0], env.step([5.0])[0]
+    assert after[[1, 3]] == pytest.approx((after - before)[[0, 2]] / 0.02, abs=1e-5)
+    assert after[4:].tolist() == [1.0, 0.25]
+
+
+@pytest.mark.parametrize("action", [[np.nan], [0.0, 0.0], [], ["left"], None])
+def test_a_bad_action_is_refused(action):
+    env = RigEnv()
+    env.reset()
+    with pytest.raises(OlcpaError, match="finite"):
+        env.step(action)
+
+
+def test_a_live_plant_passes_check_env():
+    with (
+        served(SimulatedRig("lab")) as (endpoint, _),
+        gymnasium.make("olcpa/Live-v0", connect=endpoint) as env,
+    ):
+        check_env(env.unwrapped)
+
+
+def test_live_episodes_are_the_plants_own():
+    reference = gymnasium.make("Pendulum-v1")
+    with served(GymPlant("Pendulum-v1", seed=3)) as (endpoint, _), closing(LiveEnv(endpoint)) as env:
+        for seed, steps in ((3, 5), (None, 200), (None, 5)):
+            assert np.array_equal(env.reset()[0], reference.reset(seed=seed)[0])
+            for _ in range(steps):
+                ours, theirs = env.step([0.25]), reference.step(np.float32([0.5]))
+                assert np.array_equal(ours[0], theirs[0]) and ours[1:4] == theirs[1:4]
+        assert not ours[3]
+
+
+def test_reset_swings_a_hanging_pole_up_again_after_a_fall():
+    with served(SimulatedRig("lab", hanging=True)) as (endpoint, _), closing(LiveEnv(endpoint)) as env:
+        for _ in range(2):
+            rewards, terminated, _ = episode(env, lambda _: [0.0], 500)
+            assert terminated and rewards[0] > 0.5
+            with pytest.raises(gymnasium.error.ResetNeeded):
+                env.step([0.0])
+
+
+@pytest.mark.parametrize("arm", [False, lambda faults: False, lambda faults: "no"])
+def test_a_physical_plant_is_not_armed_without_leave(arm):
+    with (
+        served(SimulatedRig("lab"), physical=True) as (endpoint, server),
+        closing(LiveEnv(endpoint, arm=arm)) as env,
+    ):
+        with pytest.raises(OlcpaError, match="arm=True"):
+            env.reset()
+        assert server.counts.trials == 0 and not server.interlock.armed
+
+
+def test_arm_acts_once_and_an_error_stops_the_motor():
+    with (
+        served(SimulatedRig("lab"), physical=True) as (endpoint, server),
+        closing(LiveEnv(endpoint, arm=True)) as env,
+    ):
+        env.reset()
+        assert server.interlock.armed
+        with pytest.raises(OlcpaError, match="finite"):
+            env.step([np.nan])
+        wait_for(lambda: not server.interlock.armed)
+        with pytest.raises(OlcpaError, match="disarmed"):
+            env.reset()
+
+
+def test_closing_stops_the_motor():
+    with served(SimulatedRig("lab"), physical=True) as (endpoint, server):
+        with LiveEnv(endpoint, arm=True, max_command=0.5, past_commands=1) as env:
+            env.reset()
+            assert env.step([1.0])[0][4] == 0.5
+        wait_for(lambda: not server.interlock.armed)
+        assert server.counts.watchdog_trips == 0
+
+
+def test_a_pause_truncates_and_only_a_new_leave_clears_the_fault():
+    asked = []
+
+    def slow_person(faults):
+        asked.append(faults)
+        time.sleep(1.2)
+        return True
+
+    with served(SimulatedRig("lab"), physical=True, lockstep=False) as (endpoint, server):
+        with LiveEnv(endpoint, arm=slow_person) as env:
+            env.reset()
+            wait_for(lambda: server.interlock.faults)
+            time.sleep(0.1)
+            *_, terminated, truncated, info = env.step([0.0])
+            assert (terminated, truncated, info["interrupted"]) == (False, True, True)
+            env.reset()
+            assert asked[0] == "" and "100 ms" in asked[-1]
+        wait_for(lambda: not server.interlock.armed)
+        server.interlock.faults = 1
+        with LiveEnv(endpoint, arm=True) as env, pytest.raises(OlcpaError, match="100 ms"):
+            env.reset()
+
+
+def test_an_absent_plant_is_named():
+    endpoint = free_endpoint()
+    with pytest.raises(OlcpaError, match=f"No plant has answered at {endpoint}"):
+        LiveEnv(endpoint, timeout_s=0.2)

@@ -1,0 +1,158 @@
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from typer.testing import CliRunner
+
+from olcpa.common.errors import OlcpaError
+from olcpa.controller.checkpoint import load_agent
+from olcpa.tools.cli import app
+from olcpa.tools.training.saved import load_training
+from olcpa.tools.training.task import Task
+from support.odd_environments import ENVIRONMENT, odd
+from support.processes import olcpa_json, started, wait_for
+
+SMALL = ("--settings", "small.toml", "--out", "policy.npz")
+
+
+@pytest.fixture(autouse=True)
+def _small_settings(_in_an_empty_folder):
+    Path("small.toml").write_text("batch_steps = 200\nenvironments = 2\nevaluation_episodes = 2\n")
+
+
+def invoked(*arguments):
+    """In this process, which saves importing everything again."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_a_policy_trained_on_a_profile_balances_the_rig_in_the_service_and_replays():
+    result = invoked("train", "--rig", "lab", "--steps", 50_000)
+    assert result.stderr.split()[:7] == ["steps", "return", "gain", "span", "divergence", "bound", "step"]
+    assert len(result.stderr.splitlines()) == 26 and "lab.npz" in result.stdout
+    assert Path("lab.png").read_bytes().startswith(b"\x89PNG")
+    run = olcpa_json(
+        "demo", "--rig", "lab", "--agent", "lab.npz", "--fast", "--ticks", 1000, "--log", "a.mcap"
+    )
+    assert (run["trials"], run["falls"]) == (1, 0)
+    replay = json.loads(invoked("replay", "a.mcap", "--json").stdout)
+    assert replay["verified_ticks"] >= 1000 and replay["mismatches"] == 0
+
+
+def test_workers_do_not_change_the_result():
+    command = "train", "--env", "Hopper-v5", "--steps", 1000, "--seed", 5, "--no-plot", "--json", *SMALL
+    alone, file = json.loads(invoked(*command).stdout), Path("policy.npz").read_bytes()
+    shared = json.loads(invoked(*command, "--workers", 2, "--force").stdout)
+    assert Path("policy.npz").read_bytes() == file
+    assert shared.pop("steps_per_second") > 0 < alone.pop("steps_per_second")
+    assert shared == alone and alone["steps"] == 1000 and len(alone["iterations"]) == 5
+    assert sorted(path.name for path in Path().iterdir()) == ["policy.npz", "small.toml"]
+
+
+def test_what_an_environment_prints_stays_out_of_the_json():
+    options = "--steps", 200, "--workers", 2, "--no-plot", *SMALL
+    assert olcpa_json("train", "--env", odd("Prints"), *options, env=ENVIRONMENT)["steps"] == 200
+
+
+@pytest.mark.parametrize(
+    ("name", "workers", "message"),
+    [
+        ("NanReward", 1, "non-finite reward: nan"),
+        ("InfiniteObservation", 1, "non-finite observation"),
+        ("Raises", 1, "cable is loose"),
+        ("Raises", 2, "cable is loose"),
+        ("Exits", 2, "worker died.*code 3"),
+    ],
+)
+def test_a_failure_is_named_and_the_checkpoint_survives(name, workers, message, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", ENVIRONMENT["PYTHONPATH"])
+    children = psutil.Process().children()
+    with pytest.raises(OlcpaError, match=f"{message}.* policy.npz holds the first 400 steps"):
+        invoked("train", "--env", odd(name), "--workers", workers, *SMALL)
+    assert load_training(Path("policy.npz"), Task(odd(name))).steps == 400
+    assert psutil.Process().children() == children
+
+
+def test_ctrl_c_saves_and_resume_goes_on():
+    command = "train", "--env", "Pendulum-v1", "--no-plot", "--json", *SMALL
+    with started(*command, "--trpo") as process:
+        wait_for(Path("policy.npz").exists)
+        process.send_signal(signal.SIGINT)
+        output, errors = process.communicate(timeout=60)
+    steps = json.loads(output)["steps"]
+    assert process.returncode == 130 and "--resume" in errors
+    for options, message in (
+        (("--seed", 1), "--seed 0"),
+        ((), "other settings"),
+        (("--trpo", "--steps", 1), "larger"),
+    ):
+        with pytest.raises(OlcpaError, match=message):
+            invoked(*command, "--resume", *options)
+    result = json.loads(invoked(*command, "--resume", "--trpo", "--steps", steps + 200).stdout)
+    assert (result["steps"], result["algorithm"], result["finished"]) == (steps + 200, "trpo", True)
+
+
+def test_a_killed_trainer_leaves_a_checkpoint_and_no_worker():
+    with started("train", "--env", "Pendulum-v1", "--workers", 2, "--json", *SMALL) as process:
+        wait_for(Path("policy.npz").exists)
+        workers = psutil.Process(process.pid).children()
+    assert len(workers) == 2
+
+    def is_gone(worker):
+        return not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
+
+    wait_for(lambda: all(map(is_gone, workers)))
+    assert load_agent("policy.npz").name == "policy"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ((), "either --env"),
+        (("--env", "Hoper-v5"), "Did you mean: `Hopper`"),
+        (("--env", "CartPole-v1"), "Discrete.*continuous action"),
+        (("--env", odd("Camera")), "observation space"),
+        (("--rig", "lap"), "Did you mean 'lab'"),
+        (("--rig", "lab", "--out", "small.toml"), "already exists"),
+        (("--rig", "lab", "--out", "nowhere/a.npz"), "does not exist"),
+        (("--rig", "lab", "--plot", "a.docx"), ".png"),
+        (("--rig", "lab", "--resume"), "Cannot read"),
+        (("--rig", "lab", "--workers", 9), "9 workers for 8"),
+        (("--rig", "lab", "--steps", 10**12), "over 100,000 iterations"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_written(options, message):
+    with pytest.raises(OlcpaError, match=message):
+        invoked("train", *options)
+    assert [path.name for path in Path().iterdir()] == ["small.toml"]
+
+
+@pytest.mark.parametrize("module", ["gymnasium", "mujoco"])
+def test_without_the_extra_the_message_gives_the_command(module):
+    code = f"import sys; sys.modules['{module}'] = None; from olcpa.tools.cli import main; main()"
+    result = subprocess.run(
+        [sys.executable, "-c", code, "train", "--env", "Hopper-v5"], capture_output=True, text=True
+    )
+    assert result.returncode == 1 and "Traceback" not in result.stderr
+    assert "pip install" in result.stderr and "[gym]" in result.stderr
+
+
+def test_the_returns_benchmark_makes_the_runs_that_train_makes():
+    options = "--env", "Pendulum-v1", "--steps", 4000, "--seed", 2, "--json"
+    monotonic, plain = json.loads(invoked("bench", "training", "--returns", "--runs", 1, *options).stdout)[
+        "results"
+    ]
+    assert monotonic["final_returns"] == [
+        json.loads(invoked("train", "--no-plot", *options).stdout)["final_return"]
+    ]
+    assert (plain["algorithm"], plain["shortened_share"]) == ("trpo", 0)
+
+
+def test_the_speed_benchmark_needs_no_peer(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sb3_contrib", None)
+    result = invoked("bench", "training", "--env", "Hopper-v5", "--steps", 2000, "--runs", 1)
+    assert "[peers]" in result.stderr
+    assert "two workers to one" in result.stdout and "sb3" not in result.stdout

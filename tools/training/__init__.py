@@ -1,0 +1,1 @@
+"""Monotonic policy optimization: train a policy in simulation, to run it in the real-time service."""

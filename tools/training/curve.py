@@ -1,0 +1,58 @@
+"""The learning curve: how it fell, and its picture."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from olcpa.common.files import atomic_write
+from olcpa.tools.training.trainer import Iteration
+
+
+def outcome(history: Sequence[Iteration], final_returns: Sequence[float]) -> dict[str, float]:
+    """Where a run ended, how often and how far its mean return fell, and its deepest dip below a peak."""
+    returns = np.array([each.mean_return for each in history if each.mean_return is not None])
+    changes = np.diff(returns)
+    drops = -changes[changes < 0]
+    return {
+        "final_return": float(np.mean(final_returns)),
+        "final_return_sd": float(np.std(final_returns)),
+        "shortened_share": float(np.mean([each.shortened_by_penalty for each in history])),
+        "fall_share": len(drops) / max(len(changes), 1),
+        "mean_fall": float(drops.sum()) / max(len(drops), 1),
+        "worst_fall": float(drops.max(initial=0)),
+        "worst_drawdown": float((np.maximum.accumulate(returns) - returns).max(initial=0)),
+    }
+
+
+def plot_curve(history: Sequence[Iteration], title: str, path: Path, overwrite: bool = False) -> None:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter
+
+    def column(name: str) -> np.ndarray:
+        return np.array([getattr(each, name) for each in history], float)
+
+    figure = Figure(figsize=(8, 8))
+    returns, terms, divergence, bound = figure.subplots(4, sharex=True, height_ratios=(3, 1, 1, 1))
+    figure.subplots_adjust(left=0.12, right=0.97, top=0.95, bottom=0.07, hspace=0.12)
+    steps, shortened = column("steps"), column("shortened_by_penalty") > 0
+    returns.set_title(title, parse_math=False)
+    returns.plot(steps, column("mean_return"))
+    returns.set_ylabel("Mean return, exploring")
+    for name in ("span", "gain"):
+        terms.plot(steps, np.where(column(name) > 0, column(name), np.nan), label=name, linewidth=0.8)
+    terms.set_ylabel("Advantage")
+    if (column("gain") > 0).any():
+        terms.set_yscale("log")
+    divergence.plot(steps, column("divergence"), linewidth=0.8)
+    divergence.plot(steps[shortened], column("divergence")[shortened], ".", label="shortened by the penalty")
+    divergence.set_ylabel("Mean KL")
+    bound.plot(steps, column("bound"), linewidth=0.8)
+    bound.set(ylabel="Estimated bound", xlabel="Steps")
+    bound.xaxis.set_major_formatter(EngFormatter())
+    for axes in (terms, divergence):
+        axes.legend(loc="upper right", fontsize="small", ncols=2)
+    for axes in figure.axes:
+        axes.grid(alpha=0.3)
+    with atomic_write(path, overwrite) as file:
+        figure.savefig(file, format=path.suffix[1:].lower())

@@ -1,0 +1,86 @@
+"""A trainer's checkpoint: the agent's own, with what training needs as further arrays in the archive."""
+
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from olcpa.common.errors import OlcpaError
+from olcpa.common.files import atomic_write
+from olcpa.common.records import named_arrays
+from olcpa.controller.checkpoint_file import checkpoint_bytes, read_checkpoint
+from olcpa.controller.description import describe
+from olcpa.tools.training.network import Array
+from olcpa.tools.training.settings import TrainingSettings
+from olcpa.tools.training.task import Task
+from olcpa.tools.training.trainer import Iteration, Learned, Trainer
+
+TRAINING_FORMAT = 1
+_FOLDER = "training/"
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+class _Run(msgspec.Struct):
+    task: Task
+    settings: TrainingSettings
+    seed: int
+    total_steps: int
+    recent_returns: list[float]
+    history: list[Iteration]
+    format: int = TRAINING_FORMAT
+
+
+def save_training(trainer: Trainer, path: Path, overwrite: bool = False) -> None:
+    agent, learned = trainer.agent(), trainer.learned
+    run = _Run(
+        trainer.task,
+        trainer.settings,
+        trainer.seed,
+        trainer.total_steps,
+        learned.recent_returns,
+        learned.history,
+    )
+    arrays = _arrays(learned) | {"run": np.frombuffer(msgspec.json.encode(run), np.uint8)}
+    extras = {_FOLDER + name: array for name, array in arrays.items()}
+    with atomic_write(path, overwrite) as file:
+        file.write(checkpoint_bytes(describe(agent), agent.state.base, extras))
+
+
+def load_training(path: Path, task: Task) -> Trainer:
+    """The trainer as it was saved. The caller names the task, so a file never chooses a module to import."""
+    _, arrays = read_checkpoint(path)
+    if f"{_FOLDER}run" not in arrays:
+        raise OlcpaError(f"{path} holds an agent, but not one from `olcpa train`, so it cannot be resumed.")
+    text = arrays[f"{_FOLDER}run"].tobytes()
+    if (found := msgspec.json.decode(text, type=_Format).format) != TRAINING_FORMAT:
+        raise OlcpaError(f"{path} has the training format {found}. Upgrade olcpa to resume it.")
+    run = msgspec.json.decode(text, type=_Run)
+    if run.task != task:
+        other = "another profile named " if run.task.name == task.name else ""
+        raise OlcpaError(f"{path} was trained on {other}'{run.task.name}', not on this '{task.name}'.")
+    trainer = Trainer(task, run.total_steps, run.seed, run.settings)
+    for name, target in _arrays(trainer.learned).items():
+        if arrays[_FOLDER + name].shape != target.shape:
+            raise OlcpaError(
+                f"The spaces or the time limit of '{task.name}' have changed since {path} began."
+            )
+        target[...] = arrays[_FOLDER + name]
+    trainer.learned.recent_returns, trainer.learned.history = run.recent_returns, run.history
+    return trainer
+
+
+def _arrays(learned: Learned) -> dict[str, Array]:
+    return {
+        "parameters": learned.policy.parameters,
+        "direction": learned.direction,
+        **learned.policy.normaliser._asdict(),
+        **learned.moments._asdict(),
+        "value.weights": learned.value.weights,
+        "value.adam_moments": learned.value.adam_moments,
+        **dict(named_arrays(learned.value.statistics.base, "value.")),
+        **dict(named_arrays(learned.episodes, "episodes.")),
+        "returns_so_far": learned.returns_so_far,
+    }

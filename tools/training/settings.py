@@ -1,0 +1,47 @@
+"""The trainer's settings. One set of defaults serves every environment."""
+
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from olcpa.common.toml_files import Fraction, Table
+from olcpa.controller.policy import Widths
+
+Count = Annotated[int, Meta(ge=1, le=1000)]
+Share = Annotated[float, Meta(gt=0, le=1)]
+
+
+class TrainingSettings(Table, frozen=True, kw_only=True):
+    discount: Annotated[float, Meta(gt=0, lt=1)] = 0.99
+    gae_lambda: Fraction = 0.95
+    batch_steps: Annotated[int, Meta(ge=64, le=100_000)] = 2000
+    environments: Annotated[int, Meta(ge=1, le=64)] = 8
+    policy_layers: Widths = (64, 64)
+    initial_deviation: Annotated[float, Meta(ge=0.001, le=10)] = 0.6
+    max_divergence: Share = 0.03
+    final_divergence: Share = 0.002
+    penalty_weight: Annotated[float, Meta(ge=0, le=1e6)] = 0.2
+    momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.5
+    damping: Annotated[float, Meta(ge=1e-6, le=1000)] = 0.1
+    conjugate_gradient_steps: Count = 12
+    fisher_stride: Annotated[int, Meta(ge=1, le=16)] = 1
+    value_layers: Widths = (128, 128)
+    value_learning_rate: Annotated[float, Meta(gt=0, le=0.1)] = 0.001
+    value_epochs: Annotated[int, Meta(ge=1, le=100)] = 4
+    value_minibatch: Annotated[int, Meta(ge=8, le=100_000)] = 125
+    evaluation_episodes: Count = 16
+
+    def __post_init__(self) -> None:
+        if self.batch_steps % self.environments:
+            raise ValueError("batch_steps must be a multiple of environments")
+        if self.final_divergence > self.max_divergence:
+            raise ValueError(f"final_divergence, {self.final_divergence}, must not be above max_divergence")
+
+    @property
+    def algorithm(self) -> str:
+        return "monotonic" if self.penalty_weight else "trpo"
+
+    def as_trpo(self) -> "TrainingSettings":
+        """The ablation: all else is the same."""
+        return replace(self, penalty_weight=0.0)

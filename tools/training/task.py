@@ -1,0 +1,60 @@
+"""What to train on: a Gymnasium id or a rig's profile."""
+
+import math
+from pathlib import Path
+
+import msgspec
+
+from olcpa.common.errors import OlcpaError
+from olcpa.controller.policy import PolicySettings
+from olcpa.plant.gym_spaces import Environment, describe, make_environment
+from olcpa.plant.profile import Profile, load_profile
+from olcpa.plant.simulated_rig import describe as describe_rig
+from olcpa.protocol.messages import Greeting
+
+MAX_EPISODE_STEPS = 10_000
+_RIG_EPISODE_STEPS = 500
+
+
+class Task(msgspec.Struct, frozen=True):
+    """A rig's profile is held whole, so that workers and resumed runs need no file."""
+
+    name: str
+    profile: Profile | None = None
+
+    @classmethod
+    def of_rig(cls, rig: str | Path) -> "Task":
+        return cls(Path(rig).stem, load_profile(rig))
+
+    def make(self) -> Environment:
+        if not self.profile:
+            return make_environment(self.name)
+        from olcpa.tools.gym_env import RigEnv
+
+        return RigEnv(self.profile, past_commands=self._past_commands)
+
+    def greeting(self, environment: Environment) -> Greeting:
+        """The plant as the service will meet it."""
+        plant = describe_rig(self.profile, self.name) if self.profile else describe(self.name, environment)
+        if plant.actions[0].choices:
+            raise OlcpaError(
+                f"The action space of '{self.name}' is not supported: {environment.action_space}. "
+                "Training needs a continuous action, which is a Box of floats."
+            )
+        return plant
+
+    def episode_steps(self, environment: Environment) -> int:
+        if self.profile:
+            return _RIG_EPISODE_STEPS
+        limit = environment.spec.max_episode_steps if environment.spec else None
+        return min(limit or MAX_EPISODE_STEPS, MAX_EPISODE_STEPS)
+
+    def policy_settings(self, layers: tuple[int, ...]) -> PolicySettings:
+        return PolicySettings(
+            layers=layers, estimates_state=self.profile is not None, past_commands=self._past_commands
+        )
+
+    @property
+    def _past_commands(self) -> int:
+        """Those that the delay still holds, and one more, because a rate from differences lags."""
+        return math.ceil(self.profile.actuator.delay_s / self.profile.period_s) + 1 if self.profile else 0
