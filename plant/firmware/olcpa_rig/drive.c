@@ -134,7 +134,11 @@ static float decide(olcpa_drive *d) {
   }
   if (d->armed && !d->homed) return d->settings.complete ? home(d) : move_briefly(d);
   float command = d->armed ? d->requested : come_to_rest(d);
-  if (d->homed && olcpa_guard(&d->settings, &d->motion, d->armed, &command)) d->guarded = true;
+  bool guarding = d->homed && olcpa_guard(&d->settings, &d->motion, d->armed, &command);
+  // A cart that leans on the guard stays put under a strong command, but it keeps setting the guard off.
+  if (guarding && !d->guarding) d->monitor.strain_s = 0.0f;
+  d->guarding = guarding;
+  d->guarded |= guarding;
   return command;
 }
 

@@ -23,6 +23,7 @@ typedef struct {
   olcpa_monitor monitor;
   bool armed, homed;
   bool signs_proved;
+  bool guarding;
   bool guarded;  // Set when the command is overridden, and cleared by whoever reports it.
   uint16_t faults;
   float turns_per_count;

@@ -13,6 +13,8 @@
 #define MAX_ABSORBED_M 0.012f
 #define ABSORBED_PER_TURN_M 0.08f
 #define FORGETTING_PER_S 1.0f
+// The velocity and the motor's current both lag, so for this long a new command seems to oppose the cart.
+#define LAG_S 0.008f
 
 static bool has_stopped_dead(const olcpa_settings *s, const olcpa_motion *m) {
   return m->still_ms == OLCPA_VELOCITY_STEPS &&
@@ -34,8 +36,11 @@ bool olcpa_is_stalled(olcpa_monitor *monitor, const olcpa_settings *s, const olc
 bool olcpa_goes_wrong_way(olcpa_monitor *monitor, const olcpa_settings *s, const olcpa_motion *m, float command,
                           float pole_turns) {
   float velocity = m->velocity_m_per_s;
+  float excused_m = fabsf(pole_turns) * ABSORBED_PER_TURN_M +
+                    fabsf((command - monitor->last_command) * velocity) * LAG_S;
   float absorbed_m = monitor->absorbed_m * (1.0f - FORGETTING_PER_S * OLCPA_STEP_S) -
-                     command * velocity * OLCPA_STEP_S - fabsf(pole_turns) * ABSORBED_PER_TURN_M;
+                     command * velocity * OLCPA_STEP_S - excused_m;
+  monitor->last_command = command;
   if (absorbed_m <= 0.0f) {
     monitor->absorbed_m = 0.0f;
     return false;

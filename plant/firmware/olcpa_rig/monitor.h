@@ -8,6 +8,7 @@ typedef struct {
   float strain_s;    // The command, summed over the time for which the cart has stood still.
   float absorbed_m;  // The command, summed over the distance that the cart has gone against it.
   float allowed_m;   // How much of that its speed accounts for.
+  float last_command;
 } olcpa_monitor;
 
 // `command` is that of the last step. One of `strong` or more must move the cart.
