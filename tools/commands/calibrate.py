@@ -17,12 +17,8 @@ if TYPE_CHECKING:
 
 
 def calibrate(
-    serial: Annotated[
-        str, typer.Option(help="The rig's serial port, or auto if there is only one.")
-    ] = "auto",
-    baud: Annotated[
-        int, typer.Option(min=1200, max=4_000_000, help="The serial port's rate.")
-    ] = DEFAULT_BAUD,
+    serial: common.Serial = "auto",
+    baud: common.Baud = DEFAULT_BAUD,
     yes: Annotated[
         bool, typer.Option("--yes", "--arm", help="Skip the checks by hand, and move with no key press.")
     ] = False,
@@ -84,6 +80,7 @@ def _write(
     corrected = " The calibration corrects for that, so leave the wires as they are."
     sentences = (
         " ".join(outcome.wiring) + corrected if outcome.wiring else "No wire is reversed.",
+        *(f"Warning. {warning}" for warning in outcome.warnings),
         f"The cart may go {outcome.calibration.travel_m * 1e3:.0f} mm either way from the middle.",
         f"Wrote the calibration {calibration}, the profile {profile} and the plot {plot}.",
     )

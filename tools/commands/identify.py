@@ -78,9 +78,10 @@ def identify(
 
     lines = finding_lines(result.found)
     title = f"Fitted by `olcpa identify` to {', '.join(path.name for path in files)}."
-    write_table(out, result.profile, [title, *lines, *result.assumed], force)
-    plot_fit(result.fit, plot, force)
     summary = result.summary()
+    notes = [*result.assumed, *(f"Warning. {warning}" for warning in summary["warnings"])]
+    write_table(out, result.profile, [title, *lines, *notes], force)
+    plot_fit(result.fit, plot, force)
     if as_json:
         print_json(summary | {"profile": str(out), "plot": str(plot)})
         return
@@ -88,5 +89,5 @@ def identify(
         print(
             textwrap.fill(f"{recording['file']}: {' '.join(recording['remarks']) or 'a session log.'}", 100)
         )
-    print("", *lines, "", *(textwrap.fill(sentence, 100) for sentence in result.assumed), sep="\n")
+    print("", *lines, "", *(textwrap.fill(sentence, 100) for sentence in notes), sep="\n")
     print(f"\nWrote the profile {out} and the plot {plot}.")

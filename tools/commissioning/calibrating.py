@@ -16,7 +16,7 @@ from olcpa.protocol.link import Link
 from olcpa.protocol.messages import PARAMETER_RANGES, SWITCH_MARGIN_M, Parameter, Status, fault_causes
 from olcpa.tools.commissioning import guidance, shake, wiring
 from olcpa.tools.commissioning.fit import Estimate, Fit, fit_rig
-from olcpa.tools.commissioning.fit_report import check_followed, scale_mismatch
+from olcpa.tools.commissioning.fit_report import ROUGH_MISFIT, check_followed, doubts, scale_mismatch
 from olcpa.tools.commissioning.fitted_profile import assumptions, findings, fitted_profile, with_travel
 from olcpa.tools.commissioning.person import Person
 from olcpa.tools.commissioning.ratios import dead_band
@@ -28,7 +28,8 @@ _USUAL_LOW_POWER_PERMILLE = 300
 # So that the travel still fits when a later homing finds the switches a little closer.
 _TRAVEL_SLACK_M = 0.005
 # The motor is measured at low power. At full power its supply may sag.
-_BRAKING_SHARE = 0.85
+_BRAKING_SHARE = 0.8
+_LEVEL_RAD = 0.015
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
@@ -38,6 +39,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     found: dict[str, Estimate]
     wiring: list[str]
     assumed: list[str]
+    warnings: list[str]
     round_trip_s: float | None
     upright_rad: float
     """What the angle reads upright until the next reset. It is not stored."""
@@ -50,6 +52,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
             "round_trip_s": self.round_trip_s,
             "wiring": self.wiring,
             "assumed": self.assumed,
+            "warnings": self.warnings,
         }
 
 
@@ -59,14 +62,22 @@ def unconfigured_rig(link: Link, person: Person) -> Iterator[tuple[RigSession, f
     rig = RigSession(link, person)
     try:
         person.say(f"Connected to '{rig.plant.name}' at {link.address}.")
-        signs = {Parameter.MOTOR_SIGN: 0, Parameter.POSITION_SIGN: 1, Parameter.ANGLE_SIGN: 1}
-        parameters = rig.configure(
-            {**signs, Parameter.MAX_COMMAND_PERMILLE: 1000, Parameter.DEAD_BAND_PERMILLE: 0}
+        before = {key: value for key, value in rig.configure({}).items() if key in PARAMETER_RANGES}
+        permille = rig.configure({Parameter.MOTOR_SIGN: 0}).get(Parameter.LOW_POWER_PERMILLE)
+        permille = permille or _USUAL_LOW_POWER_PERMILLE
+        # The cap binds the rig's own brake too, which knows nothing yet of how strong the motor is.
+        fresh = {
+            Parameter.MAX_COMMAND_PERMILLE: permille,
+            Parameter.POSITION_SIGN: 1,
+            Parameter.ANGLE_SIGN: 1,
+        }
+        is_simulation = not rig.sample.status & Status.UNCONFIGURED  # It cannot forget.
+        rig.configure(
+            fresh | ({Parameter.MOTOR_SIGN: 1} if is_simulation else {Parameter.DEAD_BAND_PERMILLE: 0})
         )
-        if not rig.sample.status & Status.UNCONFIGURED:  # A simulation cannot forget.
-            rig.configure({Parameter.MOTOR_SIGN: 1})
         with no_garbage_collection():
-            yield rig, (parameters.get(Parameter.LOW_POWER_PERMILLE) or _USUAL_LOW_POWER_PERMILLE) / 1000
+            yield rig, permille / 1000
+        rig.configure(before if is_simulation else {Parameter.MOTOR_SIGN: 0})
     finally:
         rig.connection.release()
 
@@ -81,7 +92,7 @@ def calibrate_rig(link: Link, person: Person, unattended: bool, mass_kg: float |
             guidance.ask_to_begin(rig, power)
         person.say("Nudging the cart both ways.")
         direction = wiring.find_direction(rig, power, clear_faults=not unattended)
-        breakaway = wiring.find_breakaway(rig, power)
+        breakaway = wiring.find_breakaway(rig, power, direction)
         person.say("Homing: to the left switch, to the right one, and to the middle.")
         motor_sign, position_sign = wiring.home(rig, direction)
         span_m = _span_m(rig)
@@ -90,13 +101,12 @@ def calibrate_rig(link: Link, person: Person, unattended: bool, mass_kg: float |
         person.say(f"Shaking the cart for {shake.SHAKING_S:.0f} s. Do not touch the pole.")
         samples = shake.shake(rig, travel_m, breakaway, power)
         wiring.check_pole_encoder(rig, samples)
-        # The signs so far are not all known, so the rig must not keep them for a run without a calibration.
-        rig.configure({Parameter.MOTOR_SIGN: 0})
     person.say("The motor is off. Fitting the rig.")
     base = load_profile(_BASE)
     fit = _fit(shake.as_recording(rig, samples), base)
     trace = fit.traces[0]
     angle_sign = -1 if trace.pole and trace.pole.coupling < 0 else 1
+    trust = _BRAKING_SHARE / (2 if trace.misfit(0) > ROUGH_MISFIT else 1)
     position_counts, angle_counts = encoder_counts(rig.plant)
     calibration = Calibration(
         rig=rig.plant.name,
@@ -107,7 +117,7 @@ def calibrate_rig(link: Link, person: Person, unattended: bool, mass_kg: float |
         position_sign=1 if position_sign > 0 else -1,
         angle_sign=1 if angle_sign > 0 else -1,
         travel_m=travel_m,
-        braking_m_per_s2=_allowed(Parameter.BRAKING_MM_PER_S2, _BRAKING_SHARE * fit.ratios["drive_m_per_s2"]),
+        braking_m_per_s2=_allowed(Parameter.BRAKING_MM_PER_S2, trust * fit.ratios["drive_m_per_s2"]),
         dead_band=_allowed(Parameter.DEAD_BAND_PERMILLE, dead_band(fit.ratios)),
     )
     profile = with_travel(fitted_profile(fit, base, mass_kg), travel_m)
@@ -128,6 +138,7 @@ def calibrate_rig(link: Link, person: Person, unattended: bool, mass_kg: float |
         found=found,
         wiring=wiring.reversals(motor_sign, position_sign, angle_sign),
         assumed=assumptions(fit, base, _BASE, mass_kg),
+        warnings=[*doubts(fit), *_slope(fit)],
         round_trip_s=round_trip_s,
         upright_rad=angle_sign * trace.upright_rad,
     )
@@ -174,6 +185,15 @@ def _fit(recording: Recording, base: Profile) -> Fit:
     if trace.pole is None or math.isnan(trace.pole.coupling) or "drive_m_per_s2" not in fit.measured:
         raise OlcpaError(f"The pole's swing did not follow the cart's moves. {advice}")
     return fit
+
+
+def _slope(fit: Fit) -> list[str]:
+    if abs(tilt_rad := fit.ratios["tilt_rad"]) < _LEVEL_RAD:
+        return []
+    return [
+        f"The cart runs more easily to the {'right' if tilt_rad > 0 else 'left'}, as it would on a slope of "
+        f"{abs(math.degrees(tilt_rad)):.1f} degrees. Check that the track is level, and that no cable pulls."
+    ]
 
 
 def _allowed(parameter: Parameter, value: float) -> float:

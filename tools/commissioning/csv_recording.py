@@ -82,7 +82,7 @@ def read_csv(path: Path, layout: Layout) -> tuple[Recording, float]:
     for role, index in columns.items():
         heading = table.names[index] if index < len(table.names) else f"column {index + 1}"
         subtitle = table.subtitles[index] if index < len(table.subtitles) else ""
-        stated = layout.units.get(role) or _split(heading)[1] or subtitle.strip("()[] ")
+        stated = layout.units.get(role) or _split(heading)[1] or subtitle.strip("()[]- ")
         sizes[role], unit = _unit(role, stated, f"{path}: the {role} {heading!r}")
         values[role] = raw[role] * sizes[role]
         if problem := _implausible(role, values, is_stated=bool(stated)):

@@ -60,6 +60,9 @@ class CsvTable:
             values = np.array(list(texts.values()), dtype=np.float64)
         except ValueError:
             values = self._written_by_people(texts, line_numbers, decimal_mark)
+        for role, column in zip(columns, values, strict=True):
+            if not np.isfinite(column).any():
+                raise OlcpaError(f"{self.path}: the {role}, column {columns[role] + 1}, holds no numbers.")
         whole = np.isfinite(values).all(axis=0)
         for row in np.flatnonzero(~whole & np.isfinite(values).any(axis=0)):
             self.skipped_lines.append(line_numbers[row])

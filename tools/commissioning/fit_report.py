@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from olcpa.common.errors import OlcpaError
 from olcpa.tools.commissioning.fit import Estimate, Fit, Trace
 
-_POOR_MISFIT = 0.25
+# A real cart sticks and slips in ways of its own. A real pole has no such excuse.
+_USELESS_MISFITS = (0.6, 0.25)
+ROUGH_MISFIT = 0.15
 _CLOSE_MISFIT = 0.02
 _COUPLING_TOLERANCE = 0.12
 _LABELS = {
@@ -20,6 +22,7 @@ _LABELS = {
     "dead_band_counts": ("Dead band, in the file's unit", "counts"),
     "drive_m_per_s2": ("Acceleration from rest", "m/s^2 per full command"),
     "drag_per_s": ("Cart's drag", "/s"),
+    "tilt_rad": ("Track's tilt, or the motor's bias", "rad"),
     "delay_s": ("Delay", "s"),
 }
 
@@ -36,11 +39,32 @@ def check_followed(fit: Fit, advice: str) -> None:
     """Refuse a fit that does not follow the data, since its figures would mean nothing."""
     for trace in fit.traces:
         for channel in trace.windows.channels:
-            if (misfit := trace.misfit(channel)) > _POOR_MISFIT:
-                raise OlcpaError(
-                    f"{trace.windows.recording.name} does not move as a cart-pole does: the best fit misses "
-                    f"{misfit:.0%} of the motion in its {('position', 'angle')[channel]}. {advice}"
-                )
+            if trace.misfit(channel) > _USELESS_MISFITS[channel]:
+                raise OlcpaError(f"The motion is not that of a cart-pole. {_missed(trace, channel)} {advice}")
+
+
+def doubts(fit: Fit) -> list[str]:
+    """Why a fit that is usable should not be trusted far."""
+    sentences = [
+        f"{_missed(trace, channel)} The rig does something that the model lacks: see the plot."
+        for trace in fit.traces
+        for channel in trace.windows.channels
+        if trace.misfit(channel) > ROUGH_MISFIT
+    ]
+    for name, tolerance in (("frequency_rad_per_s", 0.01), ("drive_m_per_s2", 0.05)):
+        if (found := fit.measured.get(name)) and found.error > tolerance * found.value:
+            sentences.append(
+                f"{_LABELS[name][0]}: known only to {found.error / found.value:.1%}. "
+                "Larger moves, with the pole hanging, would tell more."
+            )
+    return sentences
+
+
+def _missed(trace: Trace, channel: int) -> str:
+    return (
+        f"The fit misses {trace.misfit(channel):.0%} of the motion in the "
+        f"{('position', 'angle')[channel]} of {trace.windows.recording.name}."
+    )
 
 
 def scale_mismatch(trace: Trace) -> str:

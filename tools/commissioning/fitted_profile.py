@@ -20,6 +20,7 @@ _PROFILE_KEYS = {
     "drag_per_s": "cart_viscous_n_s_per_m",
     "friction_m_per_s2": "cart_coulomb_n",
     "dead_zone": "dead_zone",
+    "tilt_rad": "track_tilt_rad",
     "delay_s": "delay_s",
 }
 

@@ -47,7 +47,8 @@ def ask_to_begin(rig: RigSession, power: float) -> None:
         _jog(rig, key, power)
         if key == "a":
             try:
-                return check_switches(rig)
+                check_switches(rig)
+                return
             except OlcpaError as error:
                 rig.person.say(str(error))
 

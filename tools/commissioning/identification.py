@@ -11,7 +11,7 @@ from olcpa.common.errors import OlcpaError
 from olcpa.plant.profile import Profile, load_profile
 from olcpa.tools.commissioning.csv_recording import Layout, read_csv
 from olcpa.tools.commissioning.fit import Estimate, Fit, fit_rig
-from olcpa.tools.commissioning.fit_report import check_followed, reading_remarks, scale_mismatch
+from olcpa.tools.commissioning.fit_report import check_followed, doubts, reading_remarks, scale_mismatch
 from olcpa.tools.commissioning.fitted_profile import assumptions, findings, fitted_profile
 from olcpa.tools.commissioning.log_recording import read_session
 from olcpa.tools.commissioning.recording import Recording
@@ -31,6 +31,7 @@ class Identification(Struct, frozen=True):
             **{name: estimate.value for name, estimate in self.found.items()},
             "standard_errors": {name: estimate.error for name, estimate in self.found.items()},
             "assumed": self.assumed,
+            "warnings": doubts(self.fit),
             "recordings": [
                 {
                     "file": trace.windows.recording.name,

@@ -31,6 +31,7 @@ RESISTANCE = {
     "drag_per_s": Ratio(0.0, 500.0, 100.0),
     "friction_m_per_s2": Ratio(0.0, 100.0, 5.0),
     "dead_zone": Ratio(0.0, 0.6, 0.05),
+    "tilt_rad": Ratio(-0.2, 0.2, 0.01),
 }
 REACTION = {"pole_share": Ratio(0.002, 0.8, 0.15)}
 
@@ -52,6 +53,7 @@ def ratios_of(profile: Profile) -> dict[str, float]:
         "drag_per_s": body.cart_viscous_n_s_per_m / mass_kg,
         "friction_m_per_s2": body.cart_coulomb_n / mass_kg,
         "dead_zone": actuator.dead_zone,
+        "tilt_rad": body.track_tilt_rad,
         "pole_share": body.pole_mass_kg / mass_kg,
     }
 
@@ -65,6 +67,7 @@ def with_ratios(base: Profile, ratios: Ratios, mass_kg: float) -> Profile:
         pole_mass_kg=pole_kg,
         pole_half_length_m=half_length_m,
         cart_viscous_n_s_per_m=ratios["drag_per_s"] * mass_kg,
+        track_tilt_rad=ratios["tilt_rad"],
         cart_coulomb_n=ratios["friction_m_per_s2"] * mass_kg,
         pivot_viscous_n_m_s=ratios["damping_per_s"] * pole_kg * half_length_m**2 / 0.75,
     )

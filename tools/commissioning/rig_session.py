@@ -1,4 +1,4 @@
-"""A rig under the direct command of `olcpa calibrate`, a sample at a time. Waits are in the rig's own time."""
+"""A rig under the direct command of `olcpa calibrate`, a sample at a time. Waits are in the rig's time."""
 
 from collections.abc import Callable, Mapping
 

@@ -21,24 +21,29 @@ def shake(rig: RigSession, travel_m: float, breakaway: float, power: float) -> l
     """Pulses of several sizes, with coasting between some, and then a free swing."""
     draw = random.Random(0)
     reach_m = min(_REACH_M, travel_m / 3)
-    command, until_s = 0.0, 0.0
+    command = until_s = 0.0
+    # The pulses grow only while the cart stays slow, since a strong motor is fast even at low power.
+    most = min(1.3 * breakaway, power)
     last_m, last_s = rig.position_m(), -rig.plant.period_s
 
     def pulses(time_s: float) -> float | None:
-        nonlocal command, until_s, last_m, last_s
+        nonlocal command, most, until_s, last_m, last_s
         velocity = (rig.position_m() - last_m) / (time_s - last_s)
         last_m, last_s = rig.position_m(), time_s
         ahead_m = last_m + velocity * _LOOK_AHEAD_S
         if time_s > SHAKING_S + SWINGING_S:
             return None
         if time_s >= until_s:
-            size = breakaway + (power - breakaway) * draw.choice((0.2, 0.6, 1.0, 1.0))
+            most = min(1.25 * most, power)
+            size = breakaway + (most - breakaway) * draw.choice((0.2, 0.6, 1.0, 1.0))
             command = 0.0 if command and draw.random() < 0.3 else size * draw.choice((-1, 1))
             until_s = time_s + draw.uniform(*_PULSE_S)
+        if abs(velocity) > 1.5 * _TOP_SPEED_M_PER_S:
+            most = max(0.8 * most, breakaway)
         if time_s > SHAKING_S:
             command = 0.0
         if abs(ahead_m) > reach_m and (command * ahead_m > 0 or velocity * ahead_m > 0.1 * reach_m):
-            command = (abs(command) or power) * (-1 if ahead_m > 0 else 1)
+            command = (abs(command) or most) * (-1 if ahead_m > 0 else 1)
         elif abs(velocity) > _TOP_SPEED_M_PER_S and command * velocity > 0:
             command = 0.0
         return command

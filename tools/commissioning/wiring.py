@@ -12,10 +12,12 @@ from olcpa.tools.commissioning.rig_session import RigFault, RigSession
 NUDGE_M = 0.008
 # With a dead encoder the cart runs blind for this long.
 _NUDGE_S = 0.25
-_RAMP_S = 0.8
+_RAMP_S = 0.75
+_BRAKING_S = 0.2
+_CREEP_M_PER_S = 0.15
 _HOMING_S = 180.0
 # Until the motor is measured, the guard counts on a brake that any cart has.
-_TIMID_BRAKING_MM_PER_S2 = 1000
+_TIMID_BRAKING_MM_PER_S2 = 3000
 _JOLT_STRIDE = 5
 _ENCODER_ADVICE = "Check its power, its two signal wires and its coupling."
 
@@ -34,15 +36,30 @@ def check_switches(rig: RigSession) -> None:
         )
 
 
-def nudge(rig: RigSession, command: float, distance_m: float, clear_faults: bool = False) -> list[Sample]:
-    """One short move, which ends when the cart has gone this far either way."""
-    start_m = rig.position_m()
-    return rig.drive(
-        lambda time_s: (
-            command if time_s < _NUDGE_S and abs(rig.position_m() - start_m) < distance_m else None
-        ),
-        clear_faults,
-    )
+def nudge(
+    rig: RigSession,
+    command: float,
+    distance_m: float,
+    clear_faults: bool = False,
+    ramp_s: float = 0.0,
+    towards: int = 0,
+) -> tuple[list[Sample], float]:
+    """One short move of about this distance, `towards` a sign or either way. Gives the last command too."""
+    start_m = last_m = rig.position_m()
+    pushing = pushed_s = pace_m = 0.0
+
+    def push_then_brake(time_s: float) -> float | None:
+        nonlocal last_m, pushing, pushed_s, pace_m
+        step_m, last_m = rig.position_m() - last_m, rig.position_m()
+        if not pace_m and (last_m - start_m) * (towards or math.copysign(1, last_m - start_m)) < distance_m:
+            pushing, pushed_s = command * (min(time_s / ramp_s, 1.0) if ramp_s else 1.0), time_s
+            return pushing if time_s < (ramp_s or _NUDGE_S) else None
+        # The rig cannot brake while it does not know its signs, and a free cart would coast to the end.
+        pace_m = pace_m or math.copysign(_CREEP_M_PER_S * rig.plant.period_s, last_m - start_m)
+        is_over = time_s > pushed_s + _BRAKING_S
+        return None if is_over else -command * min(max(step_m / pace_m, -1.0), 1.0) / 2
+
+    return rig.drive(push_then_brake, clear_faults), pushing
 
 
 def find_direction(rig: RigSession, power: float, clear_faults: bool) -> int:
@@ -51,7 +68,7 @@ def find_direction(rig: RigSession, power: float, clear_faults: bool) -> int:
     moves_m = []
     for command in (power, -power):
         try:
-            samples = nudge(rig, command, NUDGE_M, clear_faults and not moves_m)
+            samples, _ = nudge(rig, command, NUDGE_M, clear_faults and not moves_m)
         except RigFault as fault:
             if fault.faults != Fault.NO_MOTION or not fault.samples:
                 raise
@@ -68,23 +85,11 @@ def find_direction(rig: RigSession, power: float, clear_faults: bool) -> int:
     return 1 if moves_m[0] > 0 else -1
 
 
-def find_breakaway(rig: RigSession, power: float) -> float:
+def find_breakaway(rig: RigSession, power: float, direction: int) -> float:
     """The command that starts the cart from rest, a little overstated, in the stiffer direction."""
-
-    def ramp(sign: int) -> float:
-        start_m, reached = rig.position_m(), 0.0
-
-        def rising(time_s: float) -> float | None:
-            nonlocal reached
-            if time_s > _RAMP_S or abs(rig.position_m() - start_m) > max(5e-4, 2 * _step(rig, Role.POSITION)):
-                return None
-            reached = power * time_s / _RAMP_S
-            return sign * reached
-
-        rig.drive(rising)
-        return reached
-
-    return max(ramp(1), ramp(-1))
+    first_motion_m = max(5e-4, 2 * _step(rig, Role.POSITION))
+    ramps = [nudge(rig, sign * power, first_motion_m, False, _RAMP_S, sign * direction) for sign in (1, -1)]
+    return max(power / 10, *(abs(command) for _, command in ramps))
 
 
 def home(rig: RigSession, direction: int) -> tuple[int, int]:
@@ -152,16 +157,15 @@ def _why_no_motion(
     counts = np.ptp([rig.position_m(sample) for sample in during]) / _step(rig, Role.POSITION)
     if counts > 2.5:
         return "The cart moved and then stuck. Check that it runs freely, and the wires of its encoder."
-    if not _was_jolted(rig, before, during):
-        return (
-            f"The motor does not move the cart at {power:.0%} power: neither encoder saw anything. Check the "
-            "motor's supply, the emergency stop, the bridge's enable wire and the belt. "
-            "If the cart is merely stiff, raise LOW_POWER_PERCENT in config.h. "
-            "If it did move, both encoders lack power."
-        )
-    if counts > 0.5:
+    if 0.5 < counts and _was_jolted(rig, before, during):
         return "The cart's encoder only flickers by one count. One of its two signal wires is dead."
-    return f"The cart's encoder is dead: the motor swung the pole, but the position stood still. {_ENCODER_ADVICE}"
+    if _was_jolted(rig, before, during):
+        return f"The cart's encoder is dead: the motor swung the pole, but no count came. {_ENCODER_ADVICE}"
+    return (
+        f"The motor does not move the cart at {power:.0%} power, as far as the encoders can tell. Check the "
+        "motor's supply, the emergency stop, the bridge's enable wire and the belt. If the cart is merely "
+        "stiff, raise LOW_POWER_PERCENT in config.h. If it did move, check the wires of its encoder."
+    )
 
 
 def _was_jolted(rig: RigSession, before: Sequence[Sample], during: Sequence[Sample]) -> bool:
@@ -190,8 +194,9 @@ def _why_no_home(fault: RigFault) -> str:
     if fault.faults & Fault.NO_MOTION:
         touched = any(sample.status & (Status.LEFT_SWITCH | Status.RIGHT_SWITCH) for sample in fault.samples)
         return (
-            f"The cart stalled before the {'second' if touched else 'first'} limit switch opened. If it is at "
-            "the end of the track, that switch is shorted or out of its reach. Otherwise the track binds there."
+            f"The cart stalled before the {'second' if touched else 'first'} limit switch opened. "
+            "If it is at the end of the track, that switch is shorted or out of its reach. "
+            "Otherwise the track binds there, or the motor has no power."
         )
     if fault.faults & Fault.SWAPPED_SWITCHES:
         return "The same limit switch input answers at both ends. Give each switch its own pin."
