@@ -89,7 +89,7 @@ class Controller:
         if plant.is_cart_pole and not plant.runs_trials:
             from olcpa.controller.cycle import driver  # Other plants need not wait for its kernels.
 
-            self._cycle = driver.Cycle(plant, setup, self.notices)
+            self._cycle = driver.Cycle(plant, agent, setup, self.notices)
         self.cycle_state: Record | None = self._cycle.state if self._cycle else None
         """None if the plant runs its own trials. To restore it, overwrite its bytes in place."""
         self._uploader = None if plant.runs_trials else Uploader(plant, setup, self.outbox)
@@ -175,7 +175,7 @@ class Controller:
     def _run_cycle(
         self, cycle: "Cycle", sample: Sample, status: int, steps: int, elapsed_s: float, flags: int
     ) -> list[float]:
-        """The cycle sees every sample. The agent commands from the catch until the fall, which it sees too."""
+        """The cycle sees every sample. The agent commands from the catch, and is told of the fall."""
         before, agent = cycle.mode if steps else _IDLE, self.agent
         own_command = [cycle.advance(self._readings, sample.applied[0], steps, status)]
         mode, self._agent_may_improve = cycle.mode, False
@@ -189,6 +189,7 @@ class Controller:
         # Where the controller runs the trials, it alone says when one ends.
         flags &= ~(_STEP_FALLEN | _STEP_TRUNCATED | (_OVERRIDDEN if flags & _STEP_GUARDED else 0))
         flags = self._score(flags | (_STEP_FALLEN if fell else 0), steps, before == _BALANCING)
+        cycle.rewind.follow(new_trial=bool(flags & _NEW_TRIAL))
         inputs = cycle.zeroed(self._readings), sample.applied, elapsed_s
         if cycle.is_touched:
             # The flag keeps the agent from pairing a later sample with this one.

@@ -81,10 +81,12 @@ def measure(rig: Record) -> None:
     sensors = rig.sensors
     angle_rad = rig.state[2] + sensors.angle_offset_rad
     if sensors.angle_relative_noise > 0.0:
-        # The noise is relative to the angle from the vertical, or it would grow with every turn.
-        vertical_rad = math.pi * nearest(angle_rad / math.pi) if rig.hangs else 0.0
+        noisy_rad = angle_rad
+        if rig.hangs:  # Only the lean from the vertical counts, or the noise would grow with every turn.
+            lean_rad = angle_rad - math.pi * nearest(angle_rad / math.pi)
+            noisy_rad = clamp(lean_rad, -rig.angle_limit_rad, rig.angle_limit_rad)
         noise_factor = 1.0 + sensors.angle_relative_noise * uniform(rig.generator)
-        angle_rad = vertical_rad + (angle_rad - vertical_rad) * noise_factor
+        angle_rad = (angle_rad - noisy_rad) + noisy_rad * noise_factor
     angle_rad = _quantised(angle_rad, sensors.angle_step_rad)
     position_m, velocity_m_per_s = sensed(rig, (rig.state[0], rig.state[1], rig.state[2], rig.state[3]))
     rig.readings[0] = _quantised(position_m, sensors.position_step_m)

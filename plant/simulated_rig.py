@@ -4,34 +4,24 @@ from pathlib import Path
 
 from olcpa.common.errors import OlcpaError
 from olcpa.common.generator import Stream, seeded
-from olcpa.common.kernel import compiled_for
+from olcpa.common.kernel import compiled_for, quick_reference
 from olcpa.common.records import copy_record, new_record
 from olcpa.plant import cartpole
 from olcpa.plant.guard import configure_guard
 from olcpa.plant.hand import take_hold
 from olcpa.plant.interface import Observation, Plant
 from olcpa.plant.profile import Profile, load_profile
-from olcpa.protocol.messages import Channel, Greeting, Role
+from olcpa.protocol.cart_pole import cart_pole_greeting
+from olcpa.protocol.messages import Greeting
 
 MAX_PUSH_RAD_PER_S = 20.0
 
 
 def describe(profile: Profile, name: str, runs_trials: bool = True) -> Greeting:
     """What an agent may know of the rig: its channels, period and limits."""
-    limits = profile.limits
-    readings = (
-        Channel("position", "m", Role.POSITION, -limits.position_m, limits.position_m),
-        Channel("velocity", "m/s", Role.VELOCITY),
-        Channel("angle", "rad", Role.ANGLE, -limits.angle_rad, limits.angle_rad),
-        Channel("rate", "rad/s", Role.RATE),
-    )
-    return Greeting(
-        name=name,
-        period_us=round(profile.period_s * 1e6),
-        readings=readings if profile.sensors.measures_velocity else readings[::2],
-        actions=(Channel("motor", low=-1.0, high=1.0),),
-        simulated=True,
-        runs_trials=runs_trials,
+    limits, measures_velocity = profile.limits, profile.sensors.measures_velocity
+    return cart_pole_greeting(
+        name, profile.period_s, limits.position_m, limits.angle_rad, measures_velocity, runs_trials
     )
 
 
@@ -53,10 +43,15 @@ class SimulatedRig(Plant):
         self.record["generator"] = seeded(seed, Stream.PLANT)
         cartpole.store_profile(self.record, self.profile)
         self._readings = self.record["readings"][: len(self.greeting.readings)]
+        self._reference = quick_reference(self.record)
+        # A memoryview reads a field several times faster than NumPy does.
+        self._applied, self._status, self._faults = (
+            memoryview(self.record.base[key]) for key in ("applied", "status", "faults")
+        )
         self._start_trial = compiled_for(cartpole.start_trial, self.record)
         self._advance = compiled_for(cartpole.advance, self.record, 0.0, True)
         if not self.greeting.runs_trials:
-            self._start_trial(self.record)
+            self._start_trial(self._reference)
 
     def at_rest(self) -> Observation:
         spare = copy_record(self.record)
@@ -64,14 +59,14 @@ class SimulatedRig(Plant):
         return Observation(tuple(spare["readings"][: len(self._readings)].tolist()), (0.0,))
 
     def start_trial(self) -> Observation:
-        self._start_trial(self.record)
+        self._start_trial(self._reference)
         return self._observation()
 
     def advance(self, command: tuple[float, ...] | None) -> Observation:
         if command is None:
-            self._advance(self.record, 0.0, False)
+            self._advance(self._reference, 0.0, False)
         else:
-            self._advance(self.record, min(max(command[0], -1.0), 1.0), True)
+            self._advance(self._reference, min(max(command[0], -1.0), 1.0), True)
         return self._observation()
 
     def push(self, rate_rad_per_s: float) -> bool:
@@ -95,7 +90,6 @@ class SimulatedRig(Plant):
         cartpole.store_profile(self.record, profile)
 
     def _observation(self) -> Observation:
-        rig = self.record
         return Observation(
-            tuple(self._readings.tolist()), (float(rig["applied"]),), int(rig["status"]), int(rig["faults"])
+            tuple(self._readings.tolist()), (self._applied[0],), self._status[0], self._faults[0]
         )

@@ -5,28 +5,32 @@ from collections.abc import Sequence
 
 from olcpa.common.errors import OlcpaError
 from olcpa.common.generator import Stream, seeded
-from olcpa.common.kernel import Record, compiled_for
+from olcpa.common.kernel import Record, compiled_for, quick_reference
 from olcpa.common.records import copy_record, new_record
+from olcpa.controller.agent import Agent
 from olcpa.controller.cycle import machine
 from olcpa.controller.cycle.machine import News
 from olcpa.controller.cycle.modes import Mode
+from olcpa.controller.cycle.rewind import Rewind, rewind_fields
 from olcpa.controller.rig_model import RigModel
 from olcpa.controller.setup import Setup
 from olcpa.protocol.messages import Greeting, Role
 
-TUNE = [0.4, 0.8, 3.0, 3.0, 0.0, 0.2, 0.4, 1.3, 0.4, 0, 0, 0]
 _USUAL_ANGLE_LIMIT_RAD = math.radians(12)
 _CATCHING, _IDENTIFYING, _SWINGING_UP = map(int, (Mode.CATCHING, Mode.IDENTIFYING, Mode.SWINGING_UP))
 _ANNOUNCED = frozenset((Mode.HOMING, Mode.SETTLING, Mode.IDENTIFYING, Mode.WAITING, Mode.HELD))
 _NOTICES = {
-    News.BAD_FIT: "The pole did not swing as a free pole does. Let it hang, and do not touch it. Trying again.",
+    News.BAD_FIT: "The pole did not swing freely. Let it hang, and do not touch it. Trying again.",
+    News.READS_UPRIGHT: "The pole seems to be held up. Let it hang, so that the rig can be measured first.",
+    News.HAND_FELT_IN_TRIAL: "Something holds the pole. The trial is over, and its last seconds unlearned.",
     News.HAND_FELT: "Something holds the pole, so the motor is off and nothing is learned.",
     News.SWING_FAILED: "The pole has not come up, so the rig is measured again.",
     News.SWING_GIVEN_UP: "The cart cannot swing this pole up: the motor is too weak or the track too short.",
 }
 _FAILURES = {
-    News.NO_FIT: "Three times, the rig did not move as a cart with a free, hanging pole does. Nothing may touch "
-    "the pole while the cart shakes it. If nothing did, check the encoders' counts and run `olcpa calibrate`.",
+    News.NO_FIT: "Three times, the rig did not move as a cart with a free, hanging pole does. "
+    "Nothing may touch the pole while the cart shakes it. "
+    "If nothing did, check the encoders' counts and the belt's tension, and run `olcpa calibrate`.",
     News.NO_MOTION: "The cart did not move, either way, at the largest command allowed. "
     "Check the motor's power, or raise --max-command.",
 }
@@ -35,29 +39,30 @@ _FAILURES = {
 class Cycle:
     """All that it remembers is in `state`."""
 
-    def __init__(self, plant: Greeting, setup: Setup, notices: list[str]) -> None:
+    def __init__(self, plant: Greeting, agent: Agent, setup: Setup, notices: list[str]) -> None:
         self._plant = plant
         self._notices = notices
         self._position, self._angle = plant.index_of(Role.POSITION), plant.index_of(Role.ANGLE)
-        self.state: Record = new_record(machine.CYCLE_FIELDS)
-        self.state["swings_up"] = plant.simulated if setup.swing_up is None else setup.swing_up
-        self.state["shake"]["generator"] = seeded(0, Stream.AGENT)
-        bounds, track, pole = (
-            self.state["bounds"],
-            plant.readings[self._position],
-            plant.readings[self._angle],
-        )
-        bounds["period_s"] = self.state["history"]["period_s"] = plant.period_s
+        self.state: Record = new_record([("machine", machine.CYCLE_FIELDS), ("rewind", rewind_fields(agent))])
+        self.rewind = Rewind(self.state, agent)
+        # The kernels take this part alone, so that they are compiled once for all agents.
+        self._machine = self.state["machine"]
+        self._machine["swings_up"] = plant.simulated if setup.swing_up is None else setup.swing_up
+        self._machine["shake"]["generator"] = seeded(0, Stream.AGENT)
+        bounds = self._machine["bounds"]
+        track, pole = plant.readings[self._position], plant.readings[self._angle]
+        bounds["period_s"] = self._machine["history"]["period_s"] = plant.period_s
         bounds["travel_m"], bounds["max_command"] = min(-track.low, track.high), setup.max_command
         bounds["angle_limit_rad"] = pole.high if 0 < pole.high < math.inf else _USUAL_ANGLE_LIMIT_RAD
-        bounds["tune"] = TUNE
         self._knows_track = 0 < bounds["travel_m"] < math.inf
         # A memoryview reads a field several times faster than NumPy does.
-        array = self.state.base
+        array = self.state.base["machine"]
         self._mode, self._news, self._seeded = (memoryview(array[key]) for key in ("mode", "news", "seeded"))
         self._upright_rad = memoryview(array["model"]["upright_rad"])
         self._touched_s = memoryview(array["touch"]["touched_s"])
-        self._advance, self._refit = machine.advance, machine.refit
+        self._reference = quick_reference(self._machine)
+        self._advance = compiled_for(machine.advance, self._machine, 0.0, 0.0, 0.0, 0, 0)
+        self._refit = compiled_for(machine.refit, self._machine)
 
     @property
     def mode(self) -> int:
@@ -68,9 +73,7 @@ class Cycle:
         return self._touched_s[0] > 0
 
     def warm(self) -> None:
-        spare = copy_record(self.state)
-        self._advance = compiled_for(machine.advance, spare, 0.0, 0.0, 0.0, 0, 0)
-        self._refit = compiled_for(machine.refit, spare)
+        spare = copy_record(self.state)["machine"]
         self._advance(spare, 0.0, 0.0, 0.0, 0, 0)
         self._refit(spare)
 
@@ -89,7 +92,7 @@ class Cycle:
             )
         before = self._mode[0]
         command = self._advance(
-            self.state, readings[self._position], readings[self._angle], applied, periods, status
+            self._reference, readings[self._position], readings[self._angle], applied, periods, status
         )
         if self._mode[0] != before or self._news[0]:
             self._report(before)
@@ -98,7 +101,7 @@ class Cycle:
     def refit(self) -> None:
         before = self._mode[0]
         if before in (_IDENTIFYING, _SWINGING_UP):
-            self._refit(self.state)
+            self._refit(self._reference)
             self._report(before)
 
     def take_seed(self) -> RigModel | None:
@@ -106,7 +109,7 @@ class Cycle:
         if self._mode[0] != _CATCHING or self._seeded[0]:
             return None
         self._seeded[0] = True
-        model = self.state["model"]
+        model = self._machine["model"]
         return RigModel(
             gain=float(model["gain_m_per_s2"]),
             delay_s=float(model["delay_s"]),
@@ -120,13 +123,15 @@ class Cycle:
 
     def forget(self) -> None:
         """Measure the rig again at the next arming: its encoder has lost its zero, or it may be rebuilt."""
-        self.state["model"]["known"] = False
-        self.state["mode"] = self.state["failed_fits"] = self.state["failed_swings"] = 0
+        self._machine["model"]["known"] = False
+        self._machine["mode"] = self._machine["failed_fits"] = self._machine["failed_swings"] = 0
 
     def _report(self, mode_before: int) -> None:
         news, self._news[0] = News(self._news[0]), 0
         if news in _FAILURES:
             raise OlcpaError(_FAILURES[news])
+        if news == News.HAND_FELT_IN_TRIAL:
+            self.rewind.undo()
         if news:
             self._notices.append(self._measurements() if news == News.MEASURED else _NOTICES[news])
         mode = Mode(self._mode[0])
@@ -134,9 +139,9 @@ class Cycle:
             self._notices.append(mode.sentence)
 
     def _measurements(self) -> str:
-        model = self.state["model"]
+        model = self._machine["model"]
         return (
             f"Measured the rig: the pole swings at {math.sqrt(model['toppling_per_s2']) / math.tau:.2f} Hz, "
             f"the motor gives {model['gain_m_per_s2']:.1f} m/s^2 after {model['delay_s'] * 1e3:.0f} ms."
-            + (f" {Mode.SWINGING_UP.sentence}" if self.state["swings_up"] else "")
+            + (f" {Mode.SWINGING_UP.sentence}" if self._machine["swings_up"] else "")
         )

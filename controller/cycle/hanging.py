@@ -8,19 +8,27 @@ from olcpa.common.kernel import Record, kernel
 from olcpa.common.records import floats, integers
 
 _STILL_RAD, _STILL_S = 0.01, 0.6
-_WHOLE_SWING_S = 2.4
+_WHOLE_SWING_S, _WIDE_SWING_RAD = 2.4, 0.3
+_DOUBT_S = 20.0
 _RAMP_PER_S = 1.0
 _PULSE_BAND = 0.25
 """Pulses turn the cart back beyond this share of the travel."""
 _PULSE_LEAD_S = 0.2
 
-SWAY_FIELDS = floats("watched_s", "angle_rad", "low_rad", "high_rad", "low_m", "high_m")
+SWAY_FIELDS = floats(
+    "watched_s", "doubted_s", "middle_rad", "angle_rad", "low_rad", "high_rad", "low_m", "high_m"
+)
 SHAKE_FIELDS = [
     GENERATOR_FIELD,
     *integers("ramps"),
     *floats("start_m", "least_move_m", "command", "pulse_s"),
     *floats("strength", "motor_sign"),  # Both are 0 until the cart has moved.
 ]
+
+
+@kernel
+def start_watching(sway: Record) -> None:
+    sway.watched_s, sway.doubted_s, sway.middle_rad = 0.0, 0.0, math.inf
 
 
 @kernel
@@ -34,11 +42,23 @@ def find_upright(sway: Record, position_m: float, angle_rad: float, period_s: fl
     sway.low_rad, sway.high_rad = min(sway.low_rad, sway.angle_rad), max(sway.high_rad, sway.angle_rad)
     sway.low_m, sway.high_m = min(sway.low_m, position_m), max(sway.high_m, position_m)
     swing_rad = sway.high_rad - sway.low_rad
-    if swing_rad > 1.5 * math.pi:  # It may be going over the top.
-        sway.watched_s = 0.0
-    elif sway.watched_s > (_STILL_S if swing_rad < _STILL_RAD else _WHOLE_SWING_S):
-        return wrap_angle((sway.low_rad + sway.high_rad) / 2 - math.pi)
-    return math.inf
+    if sway.watched_s < (_STILL_S if swing_rad < _STILL_RAD else _WHOLE_SWING_S):
+        return math.inf
+    before_rad, sway.middle_rad = sway.middle_rad, wrap_angle((sway.low_rad + sway.high_rad) / 2)
+    watched_s, sway.watched_s = sway.watched_s, 0.0
+    if swing_rad > _WIDE_SWING_RAD:
+        # The pole may be spinning, or a hand lowering it. A free swing keeps its middle.
+        if (
+            swing_rad > math.tau
+            or before_rad == math.inf
+            or abs(wrap_angle(sway.middle_rad - before_rad)) > 0.15
+        ):
+            return math.inf
+    elif abs(sway.middle_rad) < math.pi / 2 and sway.doubted_s < _DOUBT_S:
+        # The rig says that the pole is up. Either a hand holds it now, or one did when the encoder started.
+        sway.doubted_s += watched_s
+        return math.inf
+    return wrap_angle(sway.middle_rad - math.pi)
 
 
 @kernel

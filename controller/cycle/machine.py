@@ -15,6 +15,7 @@ from olcpa.controller.cycle.hanging import (
     probe,
     pulse,
     start_shaking,
+    start_watching,
 )
 from olcpa.controller.cycle.history import HISTORY_FIELDS, record, restart
 from olcpa.controller.cycle.model import MODEL_FIELDS, State
@@ -31,10 +32,12 @@ class News(IntEnum):
     MEASURED = 1
     BAD_FIT = 2
     HAND_FELT = 3
-    SWING_FAILED = 4
-    SWING_GIVEN_UP = 5
-    NO_FIT = 6
-    NO_MOTION = 7
+    HAND_FELT_IN_TRIAL = 4
+    READS_UPRIGHT = 5
+    SWING_FAILED = 6
+    SWING_GIVEN_UP = 7
+    NO_FIT = 8
+    NO_MOTION = 9
 
 
 _SHAKE_S, _MAX_SHAKE_S = 4.0, 7.0
@@ -43,14 +46,16 @@ _REFIT_S = 0.25
 _MAX_SWING_S = 25.0
 _MAX_SWINGS = 3
 _MAX_LOST_SAMPLES = 200
-# A knock upsets the pole's equation for up to half a second, so only a longer touch is a hand.
-_HAND_S = 0.6
+# A knock upsets the pole's equation for a third of a second, so only a longer touch is a hand.
+_HAND_S = 0.5
 _STEADY_RAD, _STEADY_S, _LET_GO_RAD = 0.008, 0.3, 0.012
 
 CYCLE_FIELDS = [
     ("bounds", steering.BOUNDS_FIELDS),
     *integers("swings_up", "mode", "news", "failed_fits", "failed_swings"),
     *integers("seeded"),  # Whether the agent has been given this fit.
+    *integers("fit_is_closed"),  # A touch has spoiled the fit's sums, so the model stays as it is.
+    *integers("touched_in_trial"),  # The present touch began while the agent balanced.
     *floats("mode_s", "refit_s"),
     *floats("swung_s"),  # Spent on swinging up since the last trial.
     *floats("held_rad", "steady_s"),  # A slow mean of the angle, and how long the pole has stayed near it.
@@ -71,7 +76,8 @@ def _enter(cycle: Record, mode: Mode) -> None:
 
 @kernel
 def _measure_anew(cycle: Record) -> None:
-    cycle.model.known, cycle.sway.watched_s, cycle.swung_s = False, 0.0, 0.0
+    cycle.model.known, cycle.fit_is_closed, cycle.swung_s = False, False, 0.0
+    start_watching(cycle.sway)
     _enter(cycle, Mode.SETTLING)
 
 
@@ -84,12 +90,13 @@ def _take(cycle: Record, position_m: float, angle_rad: float, applied: float, gu
     cycle.mode_s += period_s
     cycle.refit_s += period_s
     if history.count >= 3:
-        learn = cycle.mode == Mode.IDENTIFYING or (
-            cycle.mode == Mode.SWINGING_UP and cycle.touch.touched_s == 0.0
-        )
+        learn = cycle.mode == Mode.IDENTIFYING or cycle.mode == Mode.SWINGING_UP
         take_sample(cycle.fit, history, learn, not guarded)
         if cycle.model.known:
             feel(cycle.touch, cycle.fit, period_s)
+            touched = cycle.touch.touched_s > 0.0
+            cycle.fit_is_closed |= touched and learn
+            cycle.touched_in_trial = touched and (cycle.touched_in_trial != 0 or cycle.mode == Mode.BALANCING)
     drift_rad = wrap_angle(angle_rad - cycle.model.upright_rad - cycle.held_rad)
     cycle.held_rad = wrap_angle(cycle.held_rad + drift_rad * period_s / (0.2 + period_s))
     cycle.steady_s = cycle.steady_s + period_s if abs(drift_rad) < _STEADY_RAD else 0.0
@@ -98,7 +105,10 @@ def _take(cycle: Record, position_m: float, angle_rad: float, applied: float, gu
 @kernel
 def _settle(cycle: Record) -> None:
     position_m, angle_rad = cycle.history.positions_m[0], cycle.history.angles_rad[0]
+    doubted_s = cycle.sway.doubted_s
     upright_rad = find_upright(cycle.sway, position_m, angle_rad, cycle.bounds.period_s)
+    if doubted_s == 0.0 and cycle.sway.doubted_s > 0.0:
+        cycle.news = News.READS_UPRIGHT.value
     if upright_rad != math.inf:
         cycle.model.upright_rad = upright_rad
         start_fit(cycle.fit, upright_rad)
@@ -137,22 +147,31 @@ def _is_calm(cycle: Record, state: State) -> bool:
 
 
 @kernel
+def _is_held(cycle: Record) -> bool:
+    """Whether the motor works against a hand."""
+    touch = cycle.touch
+    if cycle.mode == Mode.WAITING or cycle.mode == Mode.HELD or touch.free_s > 0.0:
+        return False
+    if cycle.mode == Mode.CATCHING:
+        # The filter lags, so a hand that has just let go is still felt at first.
+        return bool(cycle.mode_s > 0.3 and touch.touched_s > 0.15)
+    return bool(touch.touched_s > _HAND_S)
+
+
+@kernel
 def _next_mode(cycle: Record, state: State, guarded: bool) -> int:
     """The transitions between the modes that have a model. `state` is that when a command takes effect."""
     mode, mode_s, touch, travel_m = cycle.mode, cycle.mode_s, cycle.touch, cycle.bounds.travel_m
     position_m, velocity_m_per_s, angle_rad = abs(state[0]), abs(state[1]), abs(state[2])
-    held = touch.touched_s > _HAND_S
+    if _is_held(cycle):
+        return Mode.WAITING.value
     if mode == Mode.BRAKING:
         if velocity_m_per_s < 0.1 * travel_m or mode_s > 1.0:
             return Mode.CENTRING.value
     elif mode == Mode.CENTRING:
         if (position_m < 0.04 * travel_m and velocity_m_per_s < 0.03 * travel_m) or mode_s > 4.0:
-            return (
-                Mode.SWINGING_UP.value if cycle.swings_up and touch.touched_s == 0.0 else Mode.WAITING.value
-            )
+            return Mode.SWINGING_UP.value if cycle.swings_up else Mode.WAITING.value
     elif mode == Mode.SWINGING_UP:
-        if held:
-            return Mode.WAITING.value
         if angle_rad < steering.CATCH_WITHIN_RAD and steering.can_catch(cycle.model, cycle.bounds, state):
             return Mode.CATCHING.value
     elif mode == Mode.WAITING:
@@ -168,15 +187,10 @@ def _next_mode(cycle: Record, state: State, guarded: bool) -> int:
     elif mode == Mode.CATCHING:
         if angle_rad > steering.CATCH_WITHIN_RAD or guarded:
             return Mode.BRAKING.value
-        # The filter lags, so the hand that has just let go is still felt at first.
-        if mode_s > 0.3 and touch.free_s == 0.0 and touch.touched_s > 0.15:
-            return Mode.WAITING.value
         if mode_s > 0.5 and touch.free_s > 0.5 and _is_calm(cycle, state) and not _has_fallen(cycle, False):
             return Mode.BALANCING.value
     elif _has_fallen(cycle, guarded):
         return Mode.BRAKING.value
-    elif held:
-        return Mode.WAITING.value
     return int(mode)
 
 
@@ -187,8 +201,9 @@ def _drive(cycle: Record, guarded: bool) -> float:
     state = look_ahead(cycle.estimate, model, cycle.history)
     mode = _next_mode(cycle, state, guarded)
     if mode != cycle.mode:
-        if mode == Mode.WAITING and cycle.mode != Mode.CENTRING and cycle.mode != Mode.HELD:
-            cycle.news = News.HAND_FELT.value
+        if _is_held(cycle):
+            cycle.news = News.HAND_FELT_IN_TRIAL.value if cycle.touched_in_trial else News.HAND_FELT.value
+            cycle.touched_in_trial = False
         if mode == Mode.BALANCING:
             cycle.swung_s, cycle.failed_swings = 0.0, 0
         cycle.mode, cycle.mode_s = mode, 0.0
@@ -196,7 +211,7 @@ def _drive(cycle: Record, guarded: bool) -> float:
         cycle.swung_s += bounds.period_s
         acceleration = steering.pump(model, bounds, state)
     elif mode == Mode.CATCHING:
-        acceleration = steering.balance(model, bounds, state)
+        acceleration = steering.balance(model, state)
     elif mode == Mode.CENTRING:
         acceleration = steering.centre(bounds, state)
     elif mode == Mode.BRAKING or (mode == Mode.WAITING and cycle.mode_s < 0.3):
@@ -210,7 +225,7 @@ def _drive(cycle: Record, guarded: bool) -> float:
 def advance(
     cycle: Record, position_m: float, angle_rad: float, applied: float, periods: int, status: int
 ) -> float:
-    """Take an armed sample, `periods` after the last one, or 0 if it is the first since arming. Gives a command."""
+    """Take an armed sample, `periods` after the last one, or 0 for the first, and give a command."""
     history, guarded = cycle.history, status & Status.GUARDED != 0
     if status & Status.UNHOMED:
         cycle.mode = Mode.HOMING.value
@@ -243,7 +258,7 @@ def refit(cycle: Record) -> None:
     if cycle.refit_s < _REFIT_S or not (shaken or cycle.mode == Mode.SWINGING_UP):
         return
     cycle.refit_s = 0.0
-    fits = update_model(cycle.fit, cycle.model)
+    fits = not cycle.fit_is_closed and update_model(cycle.fit, cycle.model)
     if shaken and fits:
         start_feeling(cycle.touch, cycle.fit)
         cycle.news, cycle.failed_fits, cycle.seeded = News.MEASURED.value, 0, False

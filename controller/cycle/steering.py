@@ -7,7 +7,7 @@ from olcpa.common.kernel import Record, kernel
 from olcpa.common.records import floats
 from olcpa.controller.cycle.model import State, command_for, predict
 
-BOUNDS_FIELDS = floats("period_s", "travel_m", "angle_limit_rad", "max_command") + floats("tune", shape=(12,))
+BOUNDS_FIELDS = floats("period_s", "travel_m", "angle_limit_rad", "max_command")
 
 CATCH_WITHIN_RAD = 0.8
 _USED_TRAVEL = 0.88
@@ -18,10 +18,15 @@ _REHEARSAL_STEPS = 75
 
 
 @kernel
+def _full_acceleration(model: Record, bounds: Record) -> float:
+    return float(abs(model.gain_m_per_s2) * max(bounds.max_command - model.dead_band, 0.02))
+
+
+@kernel
 def _braking(model: Record, bounds: Record, velocity_m_per_s: float) -> float:
     """A deceleration that the motor can be trusted to give."""
-    full = abs(model.gain_m_per_s2) * max(bounds.max_command - model.dead_band, 0.02)
-    return float(0.6 * full + 0.3 * max(model.drag_per_s, 0.0) * abs(velocity_m_per_s))
+    drag = max(model.drag_per_s, 0.0) * abs(velocity_m_per_s)
+    return float(0.6 * _full_acceleration(model, bounds) + 0.3 * drag)
 
 
 @kernel
@@ -55,26 +60,32 @@ def centre(bounds: Record, state: State) -> float:
 
 @kernel
 def pump(model: Record, bounds: Record, state: State) -> float:
-    """Astrom and Furuta's energy control, with a spring that keeps the cart near the centre."""
+    """Energy control, after Astrom and Furuta, but of the cart's velocity, since a DC motor limits that.
+
+    The pole gains energy at -acceleration * sweep, which integrates by parts to velocity * sweep'. So the
+    cart should move with the sign of sweep', and reverse early by half the time that reversing takes.
+    """
     position, velocity, angle, rate = state
-    toppling = model.toppling_per_s2
+    toppling, full = model.toppling_per_s2, _full_acceleration(model, bounds)
     frequency = math.sqrt(toppling)
-    cosine = sin_cos(angle)[1]
-    # 0 at rest upright, and -2 at rest hanging. It falls at acceleration * rate * cosine / g.
-    energy = rate * rate / (2 * toppling) + cosine - 1.0
-    strength = min(bounds.tune[0] * bounds.travel_m * toppling, bounds.tune[1] * _braking(model, bounds, 0.0))
-    phase = clamp(bounds.tune[2] * rate * cosine / frequency, -1.0, 1.0)
-    if energy < -1.995:  # A pole at rest has no phase to follow.
-        phase = 1.0 if rate * cosine > 0.0 else -1.0
-    pumping = strength * clamp(bounds.tune[3] * (energy - bounds.tune[4]), -1.0, 1.0) * phase
-    return float(pumping - bounds.tune[5] * toppling * position - bounds.tune[6] * frequency * velocity)
+    sine, cosine = sin_cos(angle)
+    energy = rate * rate / (2 * toppling) + cosine - 1.0  # 0 at rest upright, and -2 at rest hanging.
+    # Aim a little high, for what the pivot takes on the way up.
+    lacking = clamp(4.0 * (0.8 * model.damping_per_s / frequency - energy), -1.0, 1.0)
+    speed = min(0.65 * bounds.travel_m * frequency, 1.1 * full / frequency)
+    sweep, sweep_change = rate * cosine / frequency, sine * (cosine - rate * rate / toppling)
+    phase = sweep_change - (0.2 + 0.75 * frequency * speed / full) * sweep
+    # A pole at rest has no phase to follow, so it gets a full stroke.
+    stroke = math.copysign(1.0, phase) if energy < -1.995 else clamp(3.0 * phase, -1.0, 1.0)
+    wanted = speed * lacking * stroke - 0.3 * frequency * position
+    return float(min(4.0 * frequency, 0.7 / bounds.period_s) * (wanted - velocity))
 
 
 @kernel
-def balance(model: Record, bounds: Record, state: State) -> float:
+def balance(model: Record, state: State) -> float:
     """Pole placement: a double pole a little quicker than the pole topples, and a slow pair for the cart."""
     toppling, lever = model.toppling_per_s2, model.lever_per_m
-    quick, slow = bounds.tune[7] * math.sqrt(toppling), bounds.tune[8] * math.sqrt(toppling)
+    quick, slow = 1.3 * math.sqrt(toppling), 0.4 * math.sqrt(toppling)
     slow_damping = 2 * 0.85 * slow
     # The coefficients of (s + quick)^2 (s^2 + slow_damping s + slow^2), from the constant up.
     c0 = quick * quick * slow * slow
@@ -94,7 +105,7 @@ def can_catch(model: Record, bounds: Record, state: State) -> bool:
         if abs(state[2]) > CATCH_WITHIN_RAD or abs(stop_m) > _CATCH_TRAVEL * bounds.travel_m:
             return False
         command = command_for(
-            model, state, balance(model, bounds, state), _REHEARSAL_STEP_S, 0.9 * bounds.max_command
+            model, state, balance(model, state), _REHEARSAL_STEP_S, 0.9 * bounds.max_command
         )
         state = predict(model, state, command, _REHEARSAL_STEP_S)
     return abs(state[2]) < 0.1

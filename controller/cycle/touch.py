@@ -32,7 +32,9 @@ def feel(touch: Record, fit: Record, period_s: float) -> None:
     carried = parameters[CARRIED] * row[CARRIED]
     unexplained = row[POLE_VALUE] - gravity - carried - parameters[RATE] * row[RATE]
     faded = touch.size_rad_per_s2 * _SIZE_MEMORY_S / (_SIZE_MEMORY_S + period_s)
-    touch.size_rad_per_s2 = max(abs(gravity) + abs(carried), faded)
+    # A belt that stretches keeps quick jolts from the cart, so the less filtered jolts count as well.
+    jolt = 0.6 * abs(parameters[CARRIED] * fit.pole.stages[0, CARRIED])
+    touch.size_rad_per_s2 = max(abs(gravity) + abs(carried), jolt, faded)
     if abs(unexplained) > touch.floor_rad_per_s2 + _MODEL_TOLERANCE * touch.size_rad_per_s2:
         touch.free_s = 0.0
         touch.touched_s += period_s

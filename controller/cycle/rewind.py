@@ -1,0 +1,39 @@
+"""Copies of the agent, to undo what it learned between a hand's taking the pole and the cycle's noticing."""
+
+import numpy as np
+
+from olcpa.common.kernel import Record
+from olcpa.common.records import Field, integers
+from olcpa.controller.agent import Agent
+
+# A light grip on a balanced pole shows only once the cart pulls against it, which can take a few seconds.
+_REACH_S = 5.0
+
+
+def rewind_fields(agent: Agent) -> list[Field]:
+    return [("copies", np.uint8, (2, len(agent.state_bytes))), *integers("ticks")]
+
+
+class Rewind:
+    """The older of two copies is 5 to 10 s of balancing old, or else from the start of the trial."""
+
+    def __init__(self, state: Record, agent: Agent) -> None:
+        self._agent = agent
+        self._older, self._newer = (memoryview(copy) for copy in state["rewind"]["copies"])
+        self._ticks = memoryview(state.base["rewind"]["ticks"])
+        self._reach_ticks = round(_REACH_S / agent.plant.period_s)
+
+    def follow(self, new_trial: bool) -> None:
+        """Call it before the agent sees a sample of a trial."""
+        self._ticks[0] += 1
+        if new_trial or self._ticks[0] >= self._reach_ticks:
+            self._older[:] = self._agent.state_bytes if new_trial else self._newer
+            self._newer[:] = self._agent.state_bytes
+            self._ticks[0] = 0
+
+    def undo(self) -> None:
+        """What the operator has set since the copy stays as it is."""
+        agent = self._agent
+        learning, setpoint_m = agent.learning, agent.setpoint_m
+        agent.state_bytes[:] = self._older
+        agent.learning, agent.setpoint_m = learning, setpoint_m
