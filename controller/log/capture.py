@@ -70,7 +70,7 @@ class Capture:
 def describe_session(controller: "Controller", started: datetime) -> Session:
     agent = controller.agent
     return Session(
-        started=started.isoformat(timespec="seconds"),
+        started=started.isoformat(timespec="milliseconds"),
         versions={name: metadata.version(name) for name in ("olcpa", "numba", "numpy")}
         | {"python": platform.python_version(), "system": f"{platform.system()} {platform.machine()}"},
         plant=Codec().encode(controller.plant),

@@ -8,8 +8,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
+from contextlib import closing, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,22 @@ def measure(log: Path) -> dict[str, Any]:
         }
     counts = {name: verdict[name] for name in ("ticks", "verified_ticks", "gaps")}
     return counts | {name: round(value, 2) for name, value in figures.items()}
+
+
+def worst_loss_s(rig: str, agent: str, ticks: int) -> float:
+    """The greatest age of the newest sample in a real-time session's file: what `kill -9` could lose."""
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
+        path, worst_s = Path(folder, "live.mcap"), 0.0
+        options = "--rig", rig, "--agent", agent, "--ticks", ticks, "--log", path, "--telemetry", "off"
+        session = pool.submit(_run, "demo", *options)
+        while not wait([session], timeout=0.02).done:
+            with suppress(OlcpaError):  # There is no log until the kernels are warm.
+                now_s, log = time.time(), read_log(path)
+                if log.truncated:
+                    started_s = datetime.fromisoformat(log.session.started).timestamp()
+                    worst_s = max(worst_s, now_s - started_s - log["host_us"].max(initial=0) / 1e6)
+        session.result()
+    return round(float(worst_s), 2)
 
 
 def _run(*arguments: object) -> tuple[dict[str, Any], float, float]:

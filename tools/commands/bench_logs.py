@@ -11,6 +11,7 @@ from olcpa.common.files import check_new
 from olcpa.tools.commands import options as common
 
 MAX_HOURS = 100
+_REAL_TIME_TICKS = 300
 
 
 def logs(
@@ -31,12 +32,13 @@ def logs(
         raise OlcpaError("Give --keep or --log, not both.")
     if keep:
         check_new(keep)
-    from olcpa.tools.bench.logs import measure, record
+    from olcpa.tools.bench.logs import measure, record, worst_loss_s
 
     with tempfile.TemporaryDirectory() as folder:
         if log is None:
             record(log := keep or Path(folder, "session.mcap"), rig, agent, seed, hours)
         result = measure(log)
+    result["kill_loses_s"] = worst_loss_s(rig, agent, min(result["ticks"], _REAL_TIME_TICKS))
     common.print_result(
         result, "\n".join(f"{name:<24}{value:>12}" for name, value in result.items()), as_json
     )

@@ -1,5 +1,6 @@
 """One pass over a log, which keeps only what the page shows. So a long log gives no larger a page."""
 
+import re
 from collections import deque
 from pathlib import Path
 from typing import Any
@@ -142,7 +143,7 @@ class _Summary:
         session, plant = self._reader.session, self._reader.plant
         kind = "simulated" if plant.simulated else "physical"
         facts = {
-            "Started": session.started.replace("T", " "),
+            "Started": re.sub(r"\.\d+", "", session.started).replace("T", " "),
             "Plant": f"{plant.name} ({kind}, {1 / plant.period_s:.4g} Hz)",
             "Agent": f"{session.agent.agent}, seed {session.agent.seed}",
             "Release": f"olcpa {session.versions.get('olcpa')}",
