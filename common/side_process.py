@@ -81,7 +81,14 @@ class SideProcess(Pipe):
     The pipe also closes when the parent is killed, so no process is left behind.
     """
 
-    def __init__(self, module: str, arguments: Sequence[str] = (), max_backlog_bytes: int = 1 << 20) -> None:
+    def __init__(
+        self,
+        module: str,
+        arguments: Sequence[str] = (),
+        max_backlog_bytes: int = 1 << 20,
+        shared: Sequence[int] = (),
+    ) -> None:
+        """`shared` are descriptors that the child also gets."""
         ours, theirs = socket.socketpair()
         super().__init__(ours, max_backlog_bytes)
         # Ctrl-C reaches the whole process group, but the child must outlast the parent's last message.
@@ -89,7 +96,7 @@ class SideProcess(Pipe):
         try:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", module, str(theirs.fileno()), *arguments],
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *shared],
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)

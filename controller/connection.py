@@ -56,6 +56,7 @@ class Connection:
         self._token = 0
         self._arm_request: tuple[int, bool] | None = None
         self._answer = b""
+        self._just_greeted, self._max_armed_steps = False, 0
         self._heard_s = self._now_s()
         self._spoke_s = self._complained_s = -math.inf
         self._busy_since_s = math.inf
@@ -206,6 +207,7 @@ class Connection:
         rebooted = known is None or known.boot_id != greeting.boot_id
         self.greeting, self._codec = greeting, Codec(greeting)
         self._heard_s, self._busy_since_s, self._complaint, self._last_malformed = now_s, math.inf, "", ""
+        self._just_greeted, self._max_armed_steps = True, 2 * WATCHDOG_US // greeting.period_us
         if rebooted:
             self.sample, self.armed, self._token, self._arm_request, self._answer = None, False, 0, None, b""
         if rebooted or not self.connected:
@@ -227,15 +229,29 @@ class Connection:
 
     def _take_sample(self, sample: Sample, now_s: float) -> Sample | None:
         last = self.sample
-        if last is not None and not m.is_newer(sample.sequence, last.sequence):
+        steps = (sample.sequence - last.sequence) & COUNTER_MASK if last else 1
+        if steps != 1 and not self._is_believable(sample, steps):
             self.counts.stale_samples += 1
-            if sample == last and sample.status & _ARMED:  # A plant in lockstep still waits for the answer.
-                self.link.send(self._answer if self.armed else self._codec.encode(m.Stop()))
             return None
+        self._just_greeted = False
         self.sample, self._heard_s = sample, now_s
         if not (self.armed and self.connected and sample.status & _ARMED):
             self._follow_arming(sample, last.faults if last else 0)
         return sample
+
+    def _is_believable(self, sample: Sample, steps: int) -> bool:
+        """For a sample that is not the next in sequence."""
+        if steps == 0:
+            if sample.status & _ARMED:  # A plant in lockstep still waits for the answer.
+                self.link.send(self._answer if self.armed else self._codec.encode(m.Stop()))
+            return False
+        # Over a longer gap, the watchdog would have disarmed the plant.
+        if steps <= (self._max_armed_steps if sample.status & _ARMED else COUNTER_MASK // 2):
+            return True
+        # Links keep their order, so what follows a greeting is fresh. It was the last sample that was wrong.
+        if self._just_greeted:
+            self._announce(rebooted=True)
+        return self._just_greeted
 
     def _follow_arming(self, sample: Sample, faults_before: int) -> None:
         if not self.connected:

@@ -38,6 +38,7 @@ class Frame(Struct, gc=False):
     cost_to_go: float | None = 0.0
     td_error: float | None = 0.0
     trial: int = 0
+    in_trial: int = 0
     trial_ticks: int = 0
     longest_trial_ticks: int = 0
     falls: int = 0
@@ -172,7 +173,7 @@ class Display(Observer):
         )
         frame.cost_to_go, frame.td_error = float(agent.state["cost_to_go"]), float(agent.state["td_error"])
         frame.trial, frame.trial_ticks, frame.falls = progress.trials, progress.trial_ticks, progress.falls
-        frame.longest_trial_ticks = progress.longest_trial_ticks
+        frame.in_trial, frame.longest_trial_ticks = int(progress.in_trial), progress.longest_trial_ticks
         frame.reply_us, frame.work_us = round(tick.reply_s * 1e6, 1), round(tick.work_s * 1e6, 1)
         frame.missed_deadlines, frame.lost_samples = progress.missed_deadlines, progress.lost_samples
         if connection:

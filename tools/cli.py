@@ -9,6 +9,9 @@ import typer
 from olcpa.common.errors import OlcpaError
 from olcpa.tools.commands.bench_latency import latency
 from olcpa.tools.commands.bench_learning import learning
+from olcpa.tools.commands.bench_logs import logs
+from olcpa.tools.commands.bench_peers import peers
+from olcpa.tools.commands.bench_training import training
 from olcpa.tools.commands.calibrate import calibrate
 from olcpa.tools.commands.demo import demo
 from olcpa.tools.commands.export import export
@@ -18,23 +21,22 @@ from olcpa.tools.commands.plant import keys, plant
 from olcpa.tools.commands.replay import replay
 from olcpa.tools.commands.report import report
 from olcpa.tools.commands.run import run
+from olcpa.tools.commands.soak import soak
 from olcpa.tools.commands.train import train
+from olcpa.tools.commands.watch import watch
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 bench = typer.Typer(help="Measure learning and speed.", no_args_is_help=True)
 
 for panel, commands in {
-    "Control": (demo, run, plant, keys),
+    "Control": (demo, run, plant, watch, keys),
     "A real rig": (firmware, calibrate, identify, emulate),
     "Logs": (replay, report, export),
-    "Train and measure": (train,),
+    "Train and measure": (train, soak),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
-for command in (
-    learning,
-    latency,
-):
+for command in (learning, latency, peers, logs, training):
     bench.command()(command)
 app.add_typer(bench, name="bench", rich_help_panel="Train and measure")
 

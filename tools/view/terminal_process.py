@@ -41,7 +41,9 @@ def _print_lines(batches: Iterator[list[Frame]], stream: TextIO) -> None:
     status_due_s = time.monotonic() + _STATUS_EVERY_S
     for frames in batches:
         stream.writelines(f"{frame.messages}\n" for frame in frames if frame.messages)
-        if (frame := frames[-1]).armed and time.monotonic() > status_due_s:
+        if not (frame := frames[-1]).armed:
+            status_due_s = time.monotonic() + _STATUS_EVERY_S
+        elif time.monotonic() > status_due_s:
             status_due_s = time.monotonic() + _STATUS_EVERY_S
             stream.write(
                 f"{frame.time_s:.0f} s: {frame.activity} Trial {frame.trial} "

@@ -1,0 +1,85 @@
+"""OLCPA2 as a PyTorch user would write it, with autograd for every derivative. A peer for the step's time."""
+
+import numpy as np
+import torch
+
+from olcpa.controller.printed import Olcpa2Settings
+
+
+def _layer(inputs: int, outputs: int) -> torch.Tensor:
+    return (2 * torch.rand(outputs, inputs, dtype=torch.float64) - 1).requires_grad_()
+
+
+def _flat(tensors: tuple[torch.Tensor, ...]) -> torch.Tensor:
+    return torch.cat([tensor.reshape(-1) for tensor in tensors])
+
+
+class TorchOlcpa2:
+    def __init__(self, scales: list[float]) -> None:
+        self.settings, self.scales = Olcpa2Settings(), torch.tensor(scales, dtype=torch.float64)
+        hidden = self.settings.hidden_units
+        self.actor = [_layer(len(scales), hidden), _layer(hidden, 1)]
+        self.critic = [_layer(len(scales) + 1, hidden), _layer(hidden, 1)]
+        self.older: torch.Tensor | None = None
+        self.ticks = 0
+
+    def step(self, observation: np.ndarray, fallen: bool = False) -> float:
+        state = torch.from_numpy(observation) / self.scales
+        newer = self.with_action(state).detach()
+        self.ticks = 0 if self.older is None else self.ticks + 1
+        if self.older is not None:
+            self.evaluate(self.older, newer, -float(fallen))
+            newer = self.improve(state)
+        self.older = None if fallen else newer
+        return 1.0 if newer[-1] >= 0 else -1.0
+
+    def with_action(self, state: torch.Tensor) -> torch.Tensor:
+        return torch.cat([state, torch.tanh(self.actor[1] @ torch.tanh(self.actor[0] @ state / 2) / 2)])
+
+    def value(self, inputs: torch.Tensor) -> torch.Tensor:
+        return (self.critic[1] @ torch.tanh(self.critic[0] @ inputs / 2))[0]
+
+    def evaluate(self, older: torch.Tensor, newer: torch.Tensor, reinforcement: float) -> None:
+        s, xi = self.settings, None
+        for _ in range(s.max_critic_passes):
+            before, after = self.value(older), self.value(newer)
+            delta = reinforcement + s.discount * after.item() - before.item()
+            if delta**2 / 2 <= s.critic_threshold:
+                return
+            phi = _flat(torch.autograd.grad(before, self.critic, create_graph=True))
+            xi = self.estimate_xi(phi.detach(), delta) if xi is None else xi
+            predicted = phi @ xi
+            curvature = _flat(torch.autograd.grad(predicted, self.critic))
+            next_phi = _flat(torch.autograd.grad(after, self.critic))
+            with torch.no_grad():
+                change = delta * phi - s.discount * predicted * next_phi - (delta - predicted) * curvature
+                for layer, part in zip(
+                    self.critic, change.split([w.numel() for w in self.critic]), strict=True
+                ):
+                    layer += s.critic_step * part.view_as(layer)
+                    if (largest := layer.abs().max()) > s.weight_threshold:
+                        layer /= largest
+
+    def estimate_xi(self, phi: torch.Tensor, delta: float) -> torch.Tensor:
+        xi = 2 * torch.rand_like(phi) - 1
+        for _ in range(self.settings.max_xi_passes):
+            residual = delta - (phi @ xi).item()
+            if residual**2 / 2 <= self.settings.xi_threshold:
+                break
+            xi += self.settings.beta * residual * phi
+        return xi
+
+    def improve(self, state: torch.Tensor) -> torch.Tensor:
+        s = self.settings
+        drop = self.ticks // s.learning_rate_drop_ticks * s.learning_rate_drop
+        rate = max(s.initial_learning_rate - drop, s.final_learning_rate)
+        inputs = self.with_action(state)
+        for _ in range(s.max_actor_passes):
+            if (loss := self.value(inputs) ** 2 / 2).item() <= s.actor_threshold:
+                break
+            gradients = torch.autograd.grad(loss, self.actor)
+            with torch.no_grad():
+                for layer, gradient in zip(self.actor, gradients, strict=True):
+                    layer -= rate * gradient
+            inputs = self.with_action(state)
+        return inputs.detach()

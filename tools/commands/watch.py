@@ -1,0 +1,35 @@
+"""`olcpa watch`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from olcpa.common.realtime import stop_on_signals
+from olcpa.tools.commands import options as common
+from olcpa.tools.commands import session_options as shared
+
+
+def watch(
+    source: Annotated[
+        str, typer.Argument(metavar="[ENDPOINT|FILE]", help="A controller's telemetry, or a log.")
+    ] = common.DEFAULT_TELEMETRY,
+    speed: Annotated[float, typer.Option(min=0.01, max=1000, help="Play a log this much faster.")] = 1.0,
+    web_port: shared.WebPort = common.DEFAULT_WEB_PORT,
+) -> None:
+    """Serve the live page for a running controller or a log, until Ctrl-C."""
+    from olcpa.tools.view.web_child import listen_for_browsers
+
+    listener, address = listen_for_browsers(web_port)
+    import asyncio
+
+    from olcpa.common.side_process import yield_to_the_loop
+    from olcpa.protocol.zmq_security import loopback_endpoint
+    from olcpa.tools.view.feeds import LiveSource, LogSource
+    from olcpa.tools.view.web_server import serve
+
+    frames = LiveSource(loopback_endpoint(source)) if "://" in source else LogSource(Path(source), speed)
+    yield_to_the_loop()
+    with stop_on_signals() as stop:
+        print(f"The page for {source} is at {address}", flush=True)
+        asyncio.run(serve(listener, frames, lambda: stop.is_set))

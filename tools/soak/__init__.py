@@ -1,0 +1,1 @@
+"""`olcpa soak`: real processes under seeded faults, and the promises that they must keep."""

@@ -1,0 +1,52 @@
+"""Runs the soak on a link, and says which promises were broken."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from olcpa.common.errors import OlcpaError
+from olcpa.controller.log.replay import replay
+from olcpa.tools.soak.stage import Broken, Stage
+
+MAX_MEMORY_GROWTH_MB = 20.0
+
+
+def soak_link(stage: Stage, folder: Path, ticks: int, on_progress: Callable[[int], object]) -> dict[str, Any]:
+    broken = []
+    try:
+        stage.run(ticks, on_progress)
+    except Broken as error:
+        broken.append(str(error))
+    auditor = stage.auditor
+    broken += auditor.violations[:10]
+    for child in (stage.controller, stage.plant):
+        if child.memory_growth_mb > MAX_MEMORY_GROWTH_MB:
+            broken.append(f"The {child.name}'s memory grew by {child.memory_growth_mb:.0f} MB.")
+        if "Traceback" in child.output():
+            broken.append(f"The {child.name} printed a traceback.")
+    logs = sorted(folder.glob("*.mcap"))
+    replayed_ticks = gaps = 0
+    for log in logs:
+        try:
+            verdict = replay(log)
+        except OlcpaError as error:
+            broken.append(f"A log does not open: {error}")
+            continue
+        replayed_ticks, gaps = replayed_ticks + verdict.verified_ticks, gaps + verdict.gaps
+        if verdict.exit_code or verdict.damaged:
+            cause = verdict.first_mismatch.sentence if verdict.first_mismatch else verdict.unverifiable
+            broken.append(f"{log.name} does not replay: {cause or 'it is damaged'}")
+    if not replayed_ticks:
+        broken.append("No tick was replayed.")
+    return {
+        "ticks": auditor.ticks,
+        "faults": dict(stage.faults),
+        "watchdog_trips": auditor.watchdog_trips,
+        "longest_unattended_ms": auditor.longest_unattended_us / 1e3,
+        "counter_wraps": auditor.counter_wraps,
+        "memory_growth_mb": round(max(stage.controller.memory_growth_mb, stage.plant.memory_growth_mb), 1),
+        "logs": len(logs),
+        "log_gaps": gaps,
+        "replayed_ticks": replayed_ticks,
+        "broken_promises": broken,
+    }

@@ -1,0 +1,202 @@
+// The live page. Text from the controller goes in through textContent alone.
+"use strict";
+
+const WINDOW_S = 10;
+const MAX_FRAMES = 2500;
+const SILENCE_MS = 1500;
+const PUSH_RAD_PER_S = 0.3;
+
+const element = (id) => document.getElementById(id);
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+
+let socket = null;
+let frames = [];
+let trialTicks = [];
+let heardMs = -Infinity;
+let hasHung = false;
+let needsDrawing = true;
+let armingTimer = 0;
+
+function makePlot(id, series, scales) {
+  const axis = { stroke: () => colour("faint"), grid: { stroke: () => colour("line"), width: 1 }, ticks: { show: false } };
+  const whole = id === "plot-trials" ? { incrs: [1, 2, 5, 10, 20, 50, 100, 200, 500] } : {};
+  const plot = new uPlot(
+    {
+      width: 300,
+      height: 150,
+      legend: { show: false },
+      cursor: { show: false },
+      scales: { ...scales, x: { time: false, ...scales.x } },
+      axes: [{ ...axis, ...whole, size: 26 }, { ...axis, size: 56 }],
+      series: [{}, ...series.map((more, i) => ({ stroke: () => colour(i ? "second" : "first"), points: { show: false }, ...more }))],
+    },
+    [[], ...series.map(() => [])],
+    element(id),
+  );
+  new ResizeObserver(() => plot.setSize({ width: element(id).clientWidth, height: 150 })).observe(element(id));
+  return plot;
+}
+
+const symmetric = (least) => (_, low, high) => {
+  const size = 1.1 * Math.max(least, -low, high);
+  return [-size, size];
+};
+const fromZero = (_, low, high) => [0, 1.1 * (high || 1)];
+
+const scrolling = [
+  ["plot-angle", symmetric(0.5), (frame) => (frame.angle_rad * 180) / Math.PI],
+  ["plot-position", symmetric(0.01), (frame) => frame.position_m, (frame) => frame.setpoint_m],
+  ["plot-command", symmetric(0.05), (frame) => frame.command[0] ?? 0],
+  ["plot-td", symmetric(1e-9), (frame) => frame.td_error],
+  ["plot-latency", fromZero, (frame) => frame.reply_us, (frame) => frame.work_us],
+].map(([id, range, ...values]) => ({ plot: makePlot(id, values.map(() => ({})), { y: { range } }), values }));
+
+const learningCurve = makePlot(
+  "plot-trials",
+  [{ paths: uPlot.paths.bars({ size: [0.7, 40] }), fill: () => colour("first") }],
+  { x: { range: (_, low, high) => [Math.max(low ?? 1, 1) - 0.6, Math.max(high ?? 1, 5) + 0.6] }, y: { range: fromZero } },
+);
+
+function drawScene(frame) {
+  const canvas = element("scene");
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight];
+  [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
+  const pen = canvas.getContext("2d");
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.lineCap = "round";
+  const line = (name, thickness, x0, y0, x1, y1) => {
+    [pen.strokeStyle, pen.lineWidth] = [colour(name), thickness];
+    pen.beginPath();
+    pen.moveTo(x0, y0);
+    pen.lineTo(x1, y1);
+    pen.stroke();
+  };
+  if (!frame.track_m) {
+    [pen.fillStyle, pen.font] = [colour("faint"), "14px system-ui"];
+    pen.fillText(frame.plant ? "This plant is not a cart-pole." : "", 10, height / 2);
+    return;
+  }
+  const trackY = hasHung ? height / 2 : height - 30;
+  const at = (positionM) => width / 2 + (positionM / frame.track_m) * (width / 2 - 60);
+  line("faint", 2, 10, trackY, width - 10, trackY);
+  for (const endM of [-frame.track_m, frame.track_m]) line("bad", 2, at(endM), trackY + 4, at(endM), trackY + 22);
+  line("second", 2, at(frame.setpoint_m), trackY + 4, at(frame.setpoint_m), trackY + 22);
+  const x = at(frame.position_m);
+  const length = trackY - 12;
+  line("ink", 22, x - 22, trackY, x + 22, trackY);
+  line("first", 7, x, trackY, x + length * Math.sin(frame.angle_rad), trackY - length * Math.cos(frame.angle_rad));
+  line("good", 4, x, trackY + 20, x + 80 * (frame.command[0] ?? 0), trackY + 20);
+}
+
+function drawFigures(frame) {
+  const replies = frames.map((each) => each.reply_us).sort((a, b) => a - b);
+  const seconds = (ticks) => `${(ticks * frame.period_s).toFixed(1)} s`;
+  const texts = {
+    title: frame.agent ? `${frame.agent} on ${frame.plant}` : "olcpa",
+    trial: frame.trial,
+    length: seconds(frame.trial_ticks),
+    best: seconds(frame.longest_trial_ticks),
+    falls: frame.falls,
+    reply: `${replies[replies.length >> 1].toFixed(0)} µs`,
+    missed: frame.missed_deadlines,
+    lost: frame.lost_samples,
+    bad: frame.bad_messages,
+    reconnects: frame.reconnects,
+    freeze: frame.learning ? "Freeze learning" : "Resume learning",
+    "setpoint-value": `${frame.setpoint_m.toFixed(3)} m`,
+  };
+  for (const [id, text] of Object.entries(texts)) {
+    if (element(id).textContent !== String(text)) element(id).textContent = text;
+  }
+  if (document.activeElement !== element("setpoint")) element("setpoint").value = frame.setpoint_m / (frame.track_m || 1);
+}
+
+function drawPlots(frame) {
+  const times = frames.map((each) => each.time_s);
+  for (const { plot, values } of scrolling) plot.setData([times, ...values.map((value) => frames.map(value))]);
+  const isRunning = frame.trial > 0 && frame.in_trial;
+  const ticks = isRunning ? [...trialTicks, frame.trial_ticks] : trialTicks;
+  const first = frame.trial - ticks.length + 1;
+  learningCurve.setData([ticks.map((_, i) => first + i), ticks.map((count) => count * frame.period_s)]);
+}
+
+// A page that has stopped hearing must not go on showing a state that it cannot know.
+function drawState(frame) {
+  const isHeard = performance.now() - heardMs < SILENCE_MS;
+  const isLog = Boolean(frame) && !frame.ticket;
+  const known = frame && (isHeard || isLog);
+  const state = !known ? "NO SIGNAL" : frame.faults ? "FAULT" : frame.armed ? "ARMED" : "DISARMED";
+  if (element("state").dataset.state !== state) element("state").textContent = element("state").dataset.state = state;
+  element("activity").textContent = known ? `${isLog ? "From a log. " : ""}${frame.activity}` : "Waiting for a controller.";
+  element("buttons").hidden = isLog;
+  element("steering").hidden = !frame?.track_m;
+  const isLive = isHeard && !isLog;
+  for (const id of ["freeze", "save", "setpoint"]) element(id).disabled = !isLive;
+  element("arm").disabled = !(isLive && frame.connected && !frame.armed);
+  element("stop").disabled = !frame;
+  for (const id of ["push-left", "push-right"]) {
+    element(id).hidden = !(frame?.simulated && frame.track_m);
+    element(id).disabled = !isLive;
+  }
+}
+
+function draw() {
+  const frame = frames.at(-1);
+  drawState(frame);
+  if (frame && needsDrawing) {
+    drawScene(frame);
+    drawFigures(frame);
+    drawPlots(frame);
+  }
+  needsDrawing = false;
+}
+
+function receive(batch) {
+  for (const frame of batch.frames) {
+    const last = frames.at(-1);
+    if (last && last.ticket.split(":")[0] !== frame.ticket.split(":")[0]) [frames, trialTicks, hasHung] = [[], [], false];
+    else if (last && last.time_s >= frame.time_s) frames.pop();
+    frames.push(frame);
+    hasHung ||= Math.abs(frame.angle_rad) > Math.PI / 2;
+  }
+  const newestS = frames.at(-1).time_s;
+  frames = frames.filter((frame) => frame.time_s >= newestS - WINDOW_S && frame.time_s <= newestS).slice(-MAX_FRAMES);
+  if (batch.trial_lengths) trialTicks = batch.trial_lengths.split(",").map(Number);
+  const events = element("events");
+  for (const text of batch.messages) events.prepend(Object.assign(document.createElement("li"), { textContent: text }));
+  while (events.children.length > 200) events.lastChild.remove();
+  heardMs = performance.now();
+  if (!needsDrawing) requestAnimationFrame(draw);
+  needsDrawing = true;
+}
+
+function connect() {
+  socket = new WebSocket(`ws://${location.host}/frames`);
+  socket.onopen = () => element("events").replaceChildren();
+  socket.onmessage = (message) => receive(JSON.parse(message.data));
+  socket.onclose = () => setTimeout(connect, 1000);
+}
+
+function ask(kind, value = 0) {
+  clearTimeout(armingTimer);
+  if (socket.readyState === WebSocket.OPEN && frames.length) {
+    socket.send(JSON.stringify({ kind, value, ticket: frames.at(-1).ticket }));
+  }
+}
+
+element("arm").onclick = () => {
+  if (frames.at(-1).simulated || confirm("The motor will start. Is the track clear?")) {
+    // The dialogue held the frames back, and the controller refuses an old ticket.
+    armingTimer = setTimeout(() => ask("arm"), 200);
+  }
+};
+element("stop").onclick = () => ask("stop");
+element("freeze").onclick = () => ask(frames.at(-1).learning ? "freeze" : "learn");
+element("save").onclick = () => ask("save");
+element("push-left").onclick = () => ask("push", -PUSH_RAD_PER_S);
+element("push-right").onclick = () => ask("push", PUSH_RAD_PER_S);
+element("setpoint").onchange = (event) => ask("setpoint", event.target.value * frames.at(-1).track_m);
+document.addEventListener("keydown", (event) => event.key === "Escape" && ask("stop"));
+
+connect();
+setInterval(draw, 250);
