@@ -9,7 +9,7 @@ from olcpa.protocol.messages import Greeting, Role
 
 POSITION, VELOCITY, ANGLE, RATE = range(4)
 _ROLES = (Role.POSITION, Role.VELOCITY, Role.ANGLE, Role.RATE)
-_USUAL_SIZES = (1.0, 1.5, math.radians(12), math.radians(120))
+USUAL_SIZES = (1.0, 1.5, math.radians(12), math.radians(120))
 
 
 def state_size(plant: Greeting) -> int:
@@ -25,7 +25,7 @@ def state_scales(plant: Greeting) -> list[float]:
         return size if 0 < size < 1e6 else otherwise
 
     if plant.is_cart_pole:
-        return [limit(plant.index_of(role), usual) for role, usual in zip(_ROLES, _USUAL_SIZES, strict=True)]
+        return [limit(plant.index_of(role), usual) for role, usual in zip(_ROLES, USUAL_SIZES, strict=True)]
     return [limit(index, 1.0) for index in range(len(plant.readings))]
 
 
