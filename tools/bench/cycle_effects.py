@@ -1,0 +1,40 @@
+"""Ways in which a real rig departs from its profile."""
+
+import math
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from olcpa.common.errors import OlcpaError, suggestion
+from olcpa.plant.profile import Belt, Profile
+
+_SINGLE = ("stiction", "stretch", "tip", "tilt")
+EFFECTS = ("none", *_SINGLE, "all")
+_STICTION_OVER_COULOMB = 2.5
+_STRETCH_AT_FULL_FORCE_M = 0.004
+_TIP_SHARE_OF_POLE = 0.25
+_TILT_RAD = math.radians(1)
+
+
+def parse_effects(lists: Iterable[str]) -> list[str]:
+    """The names in comma-separated lists, each once."""
+    effects = list(dict.fromkeys(name.strip().lower() for names in lists for name in names.split(",")))
+    for effect in effects:
+        if effect not in EFFECTS:
+            raise OlcpaError(f"There is no effect named '{effect}'. {suggestion(effect, EFFECTS)}")
+    return effects
+
+
+def with_effect(profile: Profile, effect: str) -> Profile:
+    """A cart that takes accelerations feels neither stiction nor stretch."""
+    chosen = _SINGLE if effect == "all" else (effect,)
+    mechanics, belt = profile.mechanics, profile.belt
+    if "stiction" in chosen:
+        mechanics = replace(mechanics, cart_stiction_n=_STICTION_OVER_COULOMB * mechanics.cart_coulomb_n)
+    if "stretch" in chosen and profile.actuator.kind == "force":
+        belt = Belt(stiffness_n_per_m=profile.actuator.max_force_n / _STRETCH_AT_FULL_FORCE_M)
+    if "tip" in chosen:
+        mechanics = replace(mechanics, tip_mass_kg=_TIP_SHARE_OF_POLE * mechanics.pole_mass_kg)
+    if "tilt" in chosen:
+        mechanics = replace(mechanics, track_tilt_rad=_TILT_RAD)
+    return replace(profile, mechanics=mechanics, belt=belt)
