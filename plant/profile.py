@@ -95,7 +95,7 @@ class Hanging(Table, frozen=True, kw_only=True):
 class Hand(Table, frozen=True, kw_only=True):
     """A person who raises the pole whenever the motor has been off for a while."""
 
-    wait_s: Size = 4.0
+    wait_s: Size = 5.0
     lift_s: Annotated[float, Meta(ge=0.2, le=1e4)] = 1.5
     hold_s: Size = 2.0
     lean_rad: Fraction = 0.03

@@ -7,7 +7,7 @@ from olcpa.common.errors import OlcpaError
 from olcpa.common.generator import Stream, seeded
 from olcpa.common.kernel import Record, compiled_for, quick_reference
 from olcpa.common.records import copy_record, new_record
-from olcpa.controller.agent import Agent
+from olcpa.controller.agent import Agent, Step
 from olcpa.controller.cycle import machine
 from olcpa.controller.cycle.machine import News
 from olcpa.controller.cycle.modes import Mode
@@ -41,6 +41,7 @@ class Cycle:
 
     def __init__(self, plant: Greeting, agent: Agent, setup: Setup, notices: list[str]) -> None:
         self._plant = plant
+        self._agent = agent
         self._notices = notices
         self._position, self._angle = plant.index_of(Role.POSITION), plant.index_of(Role.ANGLE)
         self.state: Record = new_record([("machine", machine.CYCLE_FIELDS), ("rewind", rewind_fields(agent))])
@@ -76,6 +77,12 @@ class Cycle:
         spare = copy_record(self.state)["machine"]
         self._advance(spare, 0.0, 0.0, 0.0, 0, 0)
         self._refit(spare)
+        # Only the cycle calls these two, so the agent does not compile them by itself.
+        agent, untouched = self._agent, bytes(self._agent.state_bytes)
+        agent.learning = True
+        agent.watch([0.0] * len(self._plant.readings), [0.0], self._plant.period_s, int(Step.NEW_TRIAL))
+        agent.seed_model(RigModel(gain=10.0, delay_s=0.0, toppling=20.0, lever=2.0))
+        agent.state_bytes[:] = untouched
 
     def zeroed(self, readings: Sequence[float]) -> list[float]:
         """The readings with the angle taken from upright, however often the pole has turned."""

@@ -8,7 +8,7 @@ from olcpa.common.kernel import Record, kernel
 from olcpa.common.records import floats, integers
 
 _STILL_RAD, _STILL_S = 0.01, 0.6
-_WHOLE_SWING_S, _WIDE_SWING_RAD = 2.4, 0.3
+_WHOLE_SWING_S, _WIDE_SWING_RAD = 2.4, 1.0
 _DOUBT_S = 20.0
 _RAMP_PER_S = 1.0
 _PULSE_BAND = 0.25
