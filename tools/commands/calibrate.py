@@ -1,6 +1,5 @@
 """`olcpa calibrate`."""
 
-import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -85,5 +84,5 @@ def _write(
         f"Wrote the calibration {calibration}, the profile {profile} and the plot {plot}.",
     )
     paths = {"calibration": str(calibration), "profile": str(profile), "plot": str(plot)}
-    text = "\n".join(["", *lines, "", *(textwrap.fill(sentence, 100) for sentence in sentences)])
+    text = "\n".join(["", *lines, "", *sentences])
     common.print_result(outcome.summary() | paths, text, as_json)

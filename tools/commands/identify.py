@@ -1,6 +1,5 @@
 """`olcpa identify`."""
 
-import textwrap
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -86,8 +85,6 @@ def identify(
         print_json(summary | {"profile": str(out), "plot": str(plot)})
         return
     for recording in summary["recordings"]:
-        print(
-            textwrap.fill(f"{recording['file']}: {' '.join(recording['remarks']) or 'a session log.'}", 100)
-        )
-    print("", *lines, "", *(textwrap.fill(sentence, 100) for sentence in notes), sep="\n")
+        print(f"{recording['file']}:", *recording["remarks"] or ["A session log."], sep="\n  ")
+    print("", *lines, "", *notes, sep="\n")
     print(f"\nWrote the profile {out} and the plot {plot}.")

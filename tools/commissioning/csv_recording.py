@@ -11,10 +11,16 @@ from msgspec import Struct
 from olcpa.common.errors import OlcpaError, suggestion
 from olcpa.common.kernel import Floats
 from olcpa.tools.commissioning.csv_table import CsvTable
-from olcpa.tools.commissioning.recording import MIN_STRETCH_SAMPLES, Recording, stretches_between
+from olcpa.tools.commissioning.recording import (
+    MIN_STRETCH_SAMPLES,
+    Recording,
+    encoder_step,
+    stretches_between,
+)
 
 _MAX_INTERVAL_S = 0.11
 _MAX_TRAVEL_M = 10.0
+_COARSEST_STEP_RAD = math.tau / 180
 _MAX_SPEED_M_PER_S = 20.0
 _MAX_RATE_RAD_PER_S = 100.0
 
@@ -200,6 +206,8 @@ def _implausible(role: str, values: Mapping[str, Floats], is_stated: bool) -> st
     if not is_stated and np.ptp(column) > 0 and np.all(column == np.round(column)):
         return "has only whole numbers"
     speed = np.percentile(np.abs(np.diff(column)), 90) / interval_s
+    if role == "angle" and not is_stated and (step := encoder_step(column)) > _COARSEST_STEP_RAD:
+        return f"moves in steps of {step:.2g} rad"
     if role == "angle":
         return f"turns at {speed:.0f} rad/s" if speed > _MAX_RATE_RAD_PER_S else ""
     if (travel_m := np.ptp(np.percentile(column, [1, 99]))) > _MAX_TRAVEL_M:

@@ -3,7 +3,6 @@
 import os
 import select
 import sys
-import textwrap
 
 from olcpa.common.errors import OlcpaError
 from olcpa.common.realtime import StopFlag
@@ -27,7 +26,7 @@ class Person:
         self._erase = ""
 
     def say(self, text: str) -> None:
-        print(self._erase + textwrap.fill(text, 100), file=sys.stderr, flush=True)
+        print(self._erase + text, file=sys.stderr, flush=True)
         self._erase = ""
 
     def show(self, status: str) -> None:

@@ -1,0 +1,247 @@
+"""Calibration against the firmware's own C, in the rig's time."""
+
+import math
+import os
+from itertools import pairwise
+
+import pytest
+from msgspec.structs import replace
+
+from olcpa.common.errors import OlcpaError
+from olcpa.common.realtime import StopFlag
+from olcpa.plant.emulator.mishaps import Mishap
+from olcpa.plant.profile import Hanging, load_profile
+from olcpa.tools.commissioning import guidance
+from olcpa.tools.commissioning.calibrating import calibrate_rig, unconfigured_rig
+from olcpa.tools.commissioning.person import Interrupted, Person
+from support.firmware import NativeRig, homed, needs_toolchain
+
+pytestmark = needs_toolchain
+
+
+class Script(Person):
+    """A person at a terminal. `acts` is a generator: it yields what is typed while the rig runs on."""
+
+    def __init__(self, rig, acts=lambda person: ()):
+        self._reading, self._writing = os.pipe()
+        super().__init__(self._reading, StopFlag())
+        self.rig, self.heard, self.most_drive = rig, "", 0.0
+        self._acts = iter(acts(self))
+
+    def __del__(self):
+        os.close(self._reading)
+        os.close(self._writing)
+
+    def say(self, text):
+        self.heard += text + "\n"
+
+    def key(self):
+        assert self.rig.time_s < 200, self.heard
+        self.most_drive = max(self.most_drive, abs(self.rig.drive))
+        os.write(self._writing, next(self._acts, "").encode())
+        return super().key()
+
+    def until(self, text):
+        while text not in self.heard:
+            yield ""
+
+    def pause(self, seconds):
+        end_s = self.rig.time_s + seconds
+        while self.rig.time_s < end_s:
+            yield ""
+
+    def skip_checks(self):
+        for prompt in ("left end", "right end", "Raise the pole"):
+            yield from self.until(prompt)
+            yield "\n"
+        yield from self.until("to begin")
+
+
+def calibrate(rig, acts=lambda person: (), unattended=True):
+    person = Script(rig, acts)
+    return calibrate_rig(rig.link(), person, unattended), person
+
+
+def changed(rig, table, **values):
+    profile = load_profile(rig)
+    return replace(profile, **{table: replace(getattr(profile, table), **values)})
+
+
+RIGS = {
+    "belt": load_profile("belt"),
+    "lab": load_profile("lab"),
+    "desk": load_profile("desk"),
+    "stiff motor": changed("desk", "actuator", dead_zone=0.19),
+    "strong motor": changed("desk", "actuator", max_force_n=40.0),
+    "free-running cart": changed("belt", "mechanics", cart_viscous_n_s_per_m=0.5, cart_coulomb_n=0.05),
+    "coarse encoders": changed("belt", "sensors", position_step_m=5e-4, angle_step_rad=math.tau / 400),
+    "swinging pole": replace(load_profile("belt"), hanging=Hanging(swing_rad=1.5, track_share=0.9)),
+}
+
+
+@pytest.mark.parametrize("name", RIGS)
+def test_it_measures_the_rig_at_low_power(name):
+    body, motor = RIGS[name].mechanics, RIGS[name].actuator
+    with NativeRig(RIGS[name], seed=5) as rig:
+        upright_rad = math.pi - rig.state[2]  # The pose at boot reads as hanging.
+        outcome, person = calibrate(rig)
+        assert not rig.touched_end_stop
+        span_m = 2 * rig.bench["switch_m"]
+    calibration, strength = outcome.calibration, motor.max_force_n / (body.cart_mass_kg + body.pole_mass_kg)
+    assert 0.01 < person.most_drive <= 0.301
+    assert calibration.span_m == pytest.approx(span_m, abs=0.003)
+    assert 0.7 * strength < calibration.braking_m_per_s2 < 0.9 * strength
+    assert calibration.dead_band == pytest.approx(
+        motor.dead_zone + body.cart_coulomb_n / motor.max_force_n, abs=0.005
+    )
+    assert outcome.profile.mechanics.pole_half_length_m == pytest.approx(body.pole_half_length_m, rel=0.01)
+    assert outcome.profile.limits.position_m == calibration.travel_m
+    assert outcome.upright_rad == pytest.approx(upright_rad, abs=0.01)
+    assert outcome.wiring == outcome.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("mishaps", "signs", "words"),
+    [
+        ([Mishap.MOTOR_REVERSED], (-1, 1, 1), "The motor is reversed."),
+        ([Mishap.CART_ENCODER_REVERSED], (1, -1, 1), "The cart's encoder is reversed."),
+        ([Mishap.POLE_ENCODER_REVERSED], (1, 1, -1), "The pole's encoder is reversed."),
+        ([Mishap.SWITCHES_SWAPPED], (-1, -1, -1), "The limit switches are swapped"),
+        ([Mishap.MOTOR_REVERSED, Mishap.CART_ENCODER_REVERSED], (-1, -1, 1), "The motor is reversed."),
+    ],
+)
+def test_it_names_and_corrects_what_is_reversed(mishaps, signs, words):
+    with NativeRig("belt", 1, mishaps) as rig:
+        outcome, _ = calibrate(rig)
+        assert not rig.touched_end_stop
+    found = outcome.calibration
+    assert (found.motor_sign, found.position_sign, found.angle_sign) == signs
+    assert words in outcome.wiring[0]
+    assert not outcome.profile.actuator.reversed
+
+
+@pytest.mark.parametrize(
+    ("mishaps", "words"),
+    [
+        ([Mishap.MOTOR_DEAD], "The motor does not move the cart"),
+        ([Mishap.CART_ENCODER_DEAD], "The cart's encoder is dead"),
+        ([Mishap.CART_ENCODER_ONE_LINE], "The cart's encoder only flickers"),
+        ([Mishap.CART_ENCODER_GLITCH], "--yes clears none. The cart's encoder skipped"),
+        ([Mishap.POLE_ENCODER_DEAD], "The pole's encoder is dead"),
+        ([Mishap.POLE_ENCODER_ONE_LINE], "The pole's encoder only flickers"),
+        ([Mishap.RIGHT_SWITCH_BROKEN], "The right limit switch reads as pressed"),
+        ([Mishap.LEFT_SWITCH_BROKEN, Mishap.RIGHT_SWITCH_BROKEN], "wired normally open"),
+        ([Mishap.SWITCHES_SHORTED], "before the first limit switch opened"),
+    ],
+)
+def test_it_names_a_fault_and_leaves_the_motor_off(mishaps, words):
+    with NativeRig("belt", 1, mishaps) as rig:
+        with pytest.raises(OlcpaError, match=words):
+            calibrate(rig)
+        assert rig.drive == 0
+        assert rig.touched_end_stop == (Mishap.SWITCHES_SHORTED in mishaps)
+
+
+def test_it_finds_counts_that_are_wrong_in_the_sketch():
+    with (
+        NativeRig("belt", config={"CART_MM_PER_TURN": 60.0}) as rig,
+        pytest.raises(OlcpaError, match=r"positions read 1\.[45]\d times .* CART_MM_PER_TURN"),
+    ):
+        calibrate(rig)
+
+
+def test_it_warns_of_a_slope():
+    with NativeRig(changed("belt", "mechanics", track_tilt_rad=math.radians(2))) as rig:
+        assert "to the right, as it would on a slope of 2.0 degrees" in calibrate(rig)[0].warnings[0]
+
+
+def test_it_does_not_trust_signs_left_on_a_board_that_was_not_reset():
+    with NativeRig("belt") as rig:
+        homed(rig).wait(1.5)
+        rig.inject(Mishap.MOTOR_REVERSED)
+        rig.state[3] = 0.0
+        outcome, _ = calibrate(rig, lambda person: (yield from person.skip_checks()) or (yield "a"), False)
+    assert outcome.calibration.motor_sign == -1
+
+
+@pytest.mark.parametrize(
+    ("upset", "error", "words"),
+    [
+        (lambda rig: " ", Interrupted, "nothing was written"),
+        (lambda rig: rig.reset(), OlcpaError, "The board has restarted"),
+        (lambda rig: rig.inject(Mishap.MOTOR_DEAD), OlcpaError, "no motion"),
+    ],
+)
+def test_an_upset_in_mid_move_ends_it(upset, error, words):
+    def acts(person):
+        yield from person.until("Shaking")
+        yield from person.pause(2)
+        yield upset(person.rig) or ""
+
+    with NativeRig("belt") as rig:
+        with pytest.raises(error, match=words):
+            calibrate(rig, acts)
+        for _ in range(300):
+            rig.step()
+        assert rig.drive == 0 and abs(rig.state[1]) < 0.01
+
+
+def test_the_guided_checks_come_before_any_motion():
+    def acts(person):
+        bench = person.rig.bench
+        for side in ("left", "right"):
+            yield from person.until(f"{side} end")
+            bench[f"{side}_broken"] = 1
+            yield from person.pause(0.3)
+            bench[f"{side}_broken"] = 0
+        yield from person.until("Raise the pole")
+        person.rig.physics.hold(1.0, at_rad=0.0)
+        yield from person.pause(2)
+        yield "u"
+        person.rig.physics.hold(0.5, at_rad=math.pi)
+        yield from person.pause(3)
+        yield "pasted text"
+        yield from person.pause(3)
+        assert person.most_drive == 0
+        yield "a"
+
+    with NativeRig("belt") as rig:
+        outcome, person = calibrate(rig, acts, unattended=False)
+    assert "The pole's encoder is right" in person.heard and "does not work" not in person.heard
+    assert outcome.calibration.travel_m == pytest.approx(0.355, abs=0.002)
+
+
+def test_half_a_turn_by_hand_finds_lines_given_for_counts():
+    def acts(person):
+        for prompt in ("left end", "right end"):
+            yield from person.until(prompt)
+            yield "\n"
+        yield from person.until("Raise the pole")
+        person.rig.physics.hold(1.0, at_rad=0.0)
+        yield from person.pause(2)
+        yield "u"
+
+    with (
+        NativeRig("belt", config={"POLE_COUNTS_PER_TURN": 1000}) as rig,
+        pytest.raises(OlcpaError, match=r"should be near (39|40)\d\d, not 1000"),
+    ):
+        calibrate(rig, acts, unattended=False)
+
+
+def test_the_arrow_keys_jog_the_cart_the_way_they_point():
+    places_m = []
+
+    def acts(person):
+        yield from person.until("arrow keys")
+        for key in ("\x1b[C", "\x1b[C", "\x1b[D", "q"):
+            places_m.append(person.rig.state[0])
+            yield key
+            yield from person.pause(1.5)
+
+    with (
+        NativeRig("belt", 0, [Mishap.MOTOR_REVERSED]) as rig,
+        unconfigured_rig(rig.link(), Script(rig, acts)) as (session, power),
+    ):
+        guidance.jog(session, power, motor_sign=-1)
+    moves_m = [after - before for before, after in pairwise(places_m)]
+    assert moves_m == pytest.approx([0.02, 0.02, -0.02], abs=0.008)
