@@ -7,7 +7,7 @@ This one takes messages only from chunks that pass theirs, and looks for the nex
 import os
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 import zstandard
@@ -33,7 +33,8 @@ Messages = list[tuple[str, bytes]]
 class Container:
     """Iterating gives each chunk's messages, and None where some may be lost."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, topics: Iterable[str] = ()) -> None:
+        """`topics` are those of the channels from 1 on, in case the chunk that declares them is lost."""
         self.damaged_at: list[int] = []
         """Offsets in the file."""
         self.is_whole = False
@@ -42,7 +43,7 @@ class Container:
         """A byte is wrong outside the chunks, where only other programs look."""
         self._file = file
         self._size = file.seek(0, os.SEEK_END)
-        self._topics: dict[int, str] = {}
+        self._topics = dict(enumerate(topics, 1))
         self._unpack = zstandard.ZstdDecompressor().decompress
 
     def __iter__(self) -> Iterator[Messages | None]:

@@ -102,7 +102,8 @@ def replay(
     verdict.truncated, verdict.gaps, verdict.damaged = reader.truncated, len(reader.gaps), reader.damaged
     verdict.problems = reader.problems
     damage = "A damaged part of the log could not be read." if reader.damaged else ""
-    verdict.unverifiable = why_not or verdict.unverifiable or damage
+    emptiness = "" if verdict.samples else "The log holds no sample."
+    verdict.unverifiable = why_not or verdict.unverifiable or damage or emptiness
     return verdict
 
 

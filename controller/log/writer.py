@@ -69,10 +69,17 @@ class LogWriter:
 
     def add(self, batch: Batch) -> None:
         for topic, elapsed_us, data in batch:
-            # Times only rise, so a tool that sorts the messages by time keeps their order.
-            self._time_ns = time_ns = max(self._started_ns + 1000 * elapsed_us, self._time_ns + 1)
-            self._mcap.add_message(self._channels[topic], time_ns, data, time_ns)
+            if not self._time_ns:
+                # Nothing can be read without the session, so a copy has a chunk of its own.
+                self._add(topic, elapsed_us, data)
+                self.flush()
+            self._add(topic, elapsed_us, data)
             self._ticks += topic is Topic.TICKS
+
+    def _add(self, topic: Topic, elapsed_us: int, data: bytes) -> None:
+        # Times only rise, so a tool that sorts the messages by time keeps their order.
+        self._time_ns = time_ns = max(self._started_ns + 1000 * elapsed_us, self._time_ns + 1)
+        self._mcap.add_message(self._channels[topic], time_ns, data, time_ns)
 
     def flush(self) -> WriterReport:
         self._mcap.flush()  # type: ignore[no-untyped-call]

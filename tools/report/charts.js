@@ -20,7 +20,11 @@ function unpack(columns) {
   });
 }
 
-function chart(parent, title, table, { height = 150, x = {}, y = {}, xLabel, xSteps, ...options }) {
+// uPlot would give a signal that stays at zero the range 0 to 100.
+const paddedRange = (_, low, high) => (low || high ? uPlot.rangeNum(low, high, 0.1, true) : [-1, 1]);
+const decades = (_, splits) => splits.map((value) => (Number.isInteger(Math.log10(value)) ? value : null));
+
+function chart(parent, title, table, { height = 150, x = {}, y = { range: paddedRange }, xLabel, xSteps, ...options }) {
   const box = parent.appendChild(element("div"));
   box.append(element("h3", title));
   const axis = { grid: { stroke: "#eef1f4", width: 1 }, ticks: { show: false }, stroke: "#566173" };
@@ -32,7 +36,7 @@ function chart(parent, title, table, { height = 150, x = {}, y = {}, xLabel, xSt
       scales: { x: { time: false, ...x }, y },
       axes: [
         { ...axis, values, size: 24, label: xLabel, labelSize: 18, space: 70, incrs: xSteps },
-        { ...axis, values, size: 60, space: 22 },
+        { ...axis, values, size: 60, space: 22, grid: { ...axis.grid, filter: y.distr ? decades : (_, all) => all } },
       ],
       ...options,
     },
@@ -52,13 +56,15 @@ function learningChart(parent, logs) {
   if (!shown.length) return parent.append(element("p", "No trial began.", "hint"));
   // A logarithmic axis has no zero, so a trial that ended at once is drawn as a millisecond.
   const tables = shown.map(([log]) => [Array.from(log.trials[0]), Array.from(log.trials[1], (s) => Math.max(s, 1e-3))]);
-  chart(parent, "Length of each trial [s]", uPlot.join(tables), {
+  const joined = uPlot.join(tables);
+  const points = { size: 5, show: joined[0].length <= 150 };
+  chart(parent, "Length of each trial [s]", joined, {
     height: 190,
     x: { range: (_, low, high) => [low - 0.5, high + 0.5] },
     y: { distr: LOG_SCALE },
     xLabel: "trial",
     xSteps: [0, 1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power)),
-    series: [{ label: "trial" }, ...shown.map(([log, place]) => line(log.name, place, { points: { size: 6 } }))],
+    series: [{ label: "trial" }, ...shown.map(([log, place]) => line(log.name, place, { points }))],
   });
 }
 

@@ -11,7 +11,7 @@ _LEAD_UP_S = 1.0
 _NEAR = 0.9
 
 
-def explain_fall(plant: Greeting, ticks: np.ndarray) -> tuple[str, str]:
+def explain_fall(plant: Greeting, ticks: np.ndarray, pushes_s: np.ndarray) -> tuple[str, str]:
     """The limit that ended the trial, and what was unusual just before. The last tick is the fall."""
     fall = ticks[-1]
     recent = ticks[-round(_LEAD_UP_S / plant.period_s) - 1 :]
@@ -24,6 +24,8 @@ def explain_fall(plant: Greeting, ticks: np.ndarray) -> tuple[str, str]:
         remarks.append(f"The end guard overrode {guarded} commands.")
     if len(plant.actions) == 1 and (held := _ticks_at_full_command(recent["command"][:, 0])) >= 3:
         remarks.append(f"The command was at its limit one way for the last {held * plant.period_s:.2f} s.")
+    if ((pushes_s >= recent["elapsed_us"][0] / 1e6) & (pushes_s < fall["elapsed_us"] / 1e6)).any():
+        remarks.append("The operator pushed the pole.")
     if np.ptp(recent["setpoint_m"]):
         remarks.append("The set-point had just moved.")
     if not fall["learning"]:

@@ -64,6 +64,7 @@ class _Summary:
         self._head = self._tail = np.zeros(0, reader.dtype)
         self._trial_ticks: dict[int, int] = {}
         self._fall_times_s: list[float] = []
+        self._pushes_s: list[float] = []
         self._falls = _Ends(_FALLS_AT_EACH_END)
         self._events, self._faults = _Ends(_EVENTS_AT_EACH_END), _Ends(_EVENTS_AT_EACH_END)
         self._latency = {name: np.zeros(_MAX_LATENCY_US, np.int64) for name in ("reply", "work")}
@@ -90,6 +91,8 @@ class _Summary:
 
     def add_event(self, logged: LoggedEvent) -> None:
         event = logged.event
+        if event.kind == Kind.PUSH:
+            self._pushes_s.append(logged.time_s)
         text = f"{event.text} {fault_causes(int(event.value))}" if event.kind == Kind.FAULT else event.text
         if text:
             (self._faults if event.kind in _TROUBLES else self._events).add([logged.time_s, event.kind, text])
@@ -129,7 +132,7 @@ class _Summary:
         return np.column_stack([signal.values(ticks) for signal in self._signals])
 
     def _fall(self, ticks: np.ndarray, with_clip: bool) -> dict[str, Any]:
-        cause, remarks = explain_fall(self._reader.plant, ticks)
+        cause, remarks = explain_fall(self._reader.plant, ticks, np.array(self._pushes_s))
         return {
             "time_s": int(ticks["elapsed_us"][-1]) / 1e6,
             "trial": int(ticks["trial"][-1]),

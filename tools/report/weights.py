@@ -33,9 +33,16 @@ class WeightHistory:
             self._rows, self._stride = self._rows[::2], 2 * self._stride
 
     def tables(self) -> Iterator[tuple[str, int, np.ndarray]]:
-        """Each array's name and size, and a table of the time and some of its values."""
-        for name, size in self._sizes.items():
-            yield name, size, np.array([[time_s, *values[name]] for time_s, values in self._rows])
+        """Each array's name and size, and a table of the time and some of its values.
+
+        If any moved, those that never did are left out.
+        """
+        tables = {
+            name: np.array([[time_s, *row[name]] for time_s, row in self._rows]) for name in self._sizes
+        }
+        moved = [name for name, table in tables.items() if (table[:, 1:] != table[0, 1:]).any()]
+        for name in moved or tables:
+            yield name, self._sizes[name], tables[name]
 
 
 def _spread(values: np.ndarray) -> np.ndarray:

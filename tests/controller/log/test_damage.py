@@ -47,13 +47,13 @@ def flipped(place, bit=0):
     return data
 
 
-def sound_part(data, first_bad_byte):
-    """The log, checked against the original; or None if its beginning is gone."""
+def sound_part(data):
+    """The log, checked against the original; or None if it is no MCAP file, or cut within its session."""
     Path("bad.mcap").write_bytes(data)
     try:
         log = read_log("bad.mcap")
     except OlcpaError as error:
-        assert "bad.mcap" in str(error) and first_bad_byte < end_of(chunks()[0])
+        assert "bad.mcap" in str(error) and (len(data) < end_of(chunks()[0]) or data[:8] != WHOLE[:8])
         return None
     assert log.problems
     for name, array in log.arrays.items():
@@ -75,7 +75,7 @@ places = st.integers(0, len(WHOLE) - 1) | st.deferred(
 @in_one_folder(max_examples=300)
 @given(places)
 def test_a_cut_log_gives_every_chunk_before_the_cut(length):
-    if (log := sound_part(WHOLE[:length], length)) is not None:
+    if (log := sound_part(WHOLE[:length])) is not None:
         assert log.truncated and not log.gaps
         assert len(log) == sum(ticks_in(chunk) for chunk in chunks() if end_of(chunk) <= length)
 
@@ -83,7 +83,7 @@ def test_a_cut_log_gives_every_chunk_before_the_cut(length):
 @in_one_folder(max_examples=600)
 @given(places, st.integers(0, 7))
 def test_a_flipped_bit_costs_at_most_its_own_chunk(place, bit):
-    if (log := sound_part(flipped(place, bit), place)) is not None:
+    if (log := sound_part(flipped(place, bit))) is not None:
         hit = sum(ticks_in(chunk) for chunk in chunks() if chunk.chunk_start_offset <= place < end_of(chunk))
         assert len(log) >= len(original()) - hit
 
@@ -91,11 +91,11 @@ def test_a_flipped_bit_costs_at_most_its_own_chunk(place, bit):
 @in_one_folder(max_examples=40)
 @given(places, st.integers(-1, 7))
 def test_every_command_takes_what_is_left(place, bit):
-    if (log := sound_part(WHOLE[:place] if bit < 0 else flipped(place, bit), place)) is None:
+    if (log := sound_part(WHOLE[:place] if bit < 0 else flipped(place, bit))) is None:
         return
     verdict = replay("bad.mcap")
     assert (verdict.mismatches, verdict.ticks) == (0, log["commanded"].sum())
-    if bit < 0:
+    if bit < 0 and len(log):
         assert (verdict.exit_code, verdict.verified_ticks, verdict.truncated) == (0, verdict.ticks, True)
     elif len(log) < len(original()):
         assert verdict.exit_code == 4

@@ -93,9 +93,10 @@ def test_a_fall_names_what_went_before_it():
         session.event(Kind.FREEZE)
         session.run(2)
         session.run(2, lost=True)
+        session.event(Kind.PUSH, 0.1)
         session.run(200)
     remarks = summary.summarise(Path("a.mcap"), WHOLE)["falls"][0]["remarks"]
-    assert "2 samples lost" in remarks and "Learning was frozen" in remarks
+    assert "2 samples lost" in remarks and "Learning was frozen" in remarks and "pushed" in remarks
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="It needs chromium on the PATH.")
