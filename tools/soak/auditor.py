@@ -8,7 +8,7 @@ from olcpa.protocol.messages import COUNTER_MASK, WATCHDOG_US, Fault, Status
 
 
 class Auditor:
-    """It trusts no flag of the plant's but ARMED, and counts in the plant's own ticks, so load cannot fool it."""
+    """It counts in the plant's own ticks, so load cannot fool it."""
 
     def __init__(self) -> None:
         self.ticks = 0

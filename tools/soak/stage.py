@@ -25,6 +25,7 @@ from olcpa.tools.soak.child import Child
 _HANG_S = 180.0
 _EXIT_S = 20.0
 _WEIGH_EVERY_TICKS = 500
+_MAX_TICKS_BEFORE_WRAP = 100
 _BUSY_LOOP = "import time\nend = time.monotonic() + 1\nwhile time.monotonic() < end: pass"
 
 
@@ -90,7 +91,7 @@ class Stage:
                 self._end(child, signal.SIGTERM)
 
     def _schedule(self, ticks: int) -> list[str]:
-        """Every kind in turn, shuffled. A long soak has no restart in its middle third, so that a leak shows."""
+        """Every kind in turn, shuffled. A long soak's middle third has no restart, so that a leak shows."""
         kinds = len(self._gentle) + len(self._restarts)
         count = max(min(ticks // 100, kinds), ticks // (500 if self._real_time else 10_000))
         names: list[str] = []
@@ -149,7 +150,7 @@ class Stage:
         if self._serial:
             arguments += ["--inject", f"corruption={self._noise}"]
         if wrap:
-            arguments += ["--first-counter", 2**32 - self._generator.randint(60, 100)]
+            arguments += ["--first-counter", 2**32 - self._generator.randint(60, _MAX_TICKS_BEFORE_WRAP)]
         self.plant.start(arguments + ([] if self._real_time else ["--lockstep"]))
 
     def _start_controller(self) -> None:
@@ -178,6 +179,8 @@ class Stage:
         self._end(self.plant, signal.SIGKILL)
         self._start_plant(wrap)
         self._await_control()
+        if wrap:
+            self._run_until(self.auditor.ticks + _MAX_TICKS_BEFORE_WRAP)
 
     def _await_control(self) -> None:
         """More ticks than a dead process's last messages can account for."""
@@ -198,7 +201,7 @@ class Stage:
             self._pump_for(1.0, until_tick=self.auditor.ticks + 1000)
 
     def _fill_the_disk(self) -> None:
-        """A limit on the size of the writer's files fails its writes as a full disk does, and needs no root."""
+        """A limit on the writer's file size fails its writes as a full disk does, and needs no root."""
         if (writer := self.controller.side_process("olcpa.controller.log.writer")) is None:
             raise Broken("The log's writer has gone.")
         limits = resource.prlimit(writer, resource.RLIMIT_FSIZE)

@@ -1,0 +1,75 @@
+import math
+
+import numpy as np
+import pytest
+
+import olcpa
+
+OBSERVATIONS = np.random.default_rng(0).uniform(-0.1, 0.1, (60, 4))
+
+
+@pytest.mark.parametrize("name", ["olcpa2", "olcpa"])
+def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(name):
+    agent = olcpa.make_agent(name, seed=4)
+    for tick, observation in enumerate(OBSERVATIONS[:30]):
+        agent.step(observation, fallen=tick == 12)
+    agent.save("agent.npz")
+    loaded = olcpa.load_agent("agent.npz")
+    for observation in OBSERVATIONS[30:]:
+        assert loaded.step(observation.tolist()) == agent.step(observation)
+    assert loaded.state_bytes == agent.state_bytes
+    with pytest.raises(olcpa.OlcpaError, match="already exists"):
+        agent.save("agent.npz")
+
+
+@pytest.mark.parametrize(
+    ("observation", "more"),
+    [
+        ([0, 0, math.nan, 0], {}),
+        (np.array([math.inf, 0, 0, 0]), {}),
+        ([0, 0, 0], {}),
+        (np.zeros((2, 4)), {}),
+        ("0000", {}),
+        (None, {}),
+        ([0] * 4, {"applied": math.nan}),
+        ([0] * 4, {"applied": [1, 1]}),
+        ([0] * 4, {"reward": math.inf}),
+        ([0] * 4, {"lost_samples": -1}),
+    ],
+)
+def test_a_bad_observation_is_refused_and_changes_nothing(observation, more):
+    agent = olcpa.make_agent("olcpa2")
+    agent.step(OBSERVATIONS[0])
+    before = bytes(agent.state_bytes)
+    with pytest.raises(olcpa.OlcpaError, match="position, velocity, angle, rate"):
+        agent.step(observation, **more)
+    assert agent.state_bytes == before
+
+
+def test_settings_come_from_a_file_and_mistakes_name_it(tmp_path):
+    path = tmp_path / "mine.toml"
+    path.write_text("discount = 0.5\n")
+    assert olcpa.make_agent("olcpa2", settings=path).state["settings"]["discount"] == 0.5
+    for text, message in [
+        ("discont = 0.5", "'discont'. Did you mean 'discount'"),
+        ("discount = 2", "discount = 2"),
+    ]:
+        path.write_text(text)
+        with pytest.raises(olcpa.OlcpaError, match=f"mine.toml.*{message}"):
+            olcpa.make_agent("olcpa2", settings=path)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: olcpa.make_agent("olpca2"), "Did you mean 'olcpa2'"),
+        (lambda: olcpa.make_agent("olcpa2", seed=-1), "negative"),
+        (lambda: olcpa.make_agent("olcpa2", "paper"), "Describe the plant"),
+        (lambda: olcpa.cart_pole(period_s=20), "period"),
+        (lambda: olcpa.generic_plant([1, 0]), "above 0"),
+        (lambda: setattr(olcpa.make_agent("olcpa2"), "setpoint_m", 3), "outside this rig"),
+    ],
+)
+def test_mistakes_are_named(call, message):
+    with pytest.raises(olcpa.OlcpaError, match=message):
+        call()

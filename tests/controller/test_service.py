@@ -1,0 +1,197 @@
+import gc
+import math
+
+import pytest
+from msgspec.structs import replace
+
+from olcpa.common.errors import OlcpaError
+from olcpa.controller.events import Kind
+from olcpa.controller.observer import Observer
+from olcpa.plant.server import PlantServer
+from olcpa.plant.simulated_rig import SimulatedRig
+from olcpa.protocol.codec import Codec
+from olcpa.protocol.messages import Fault
+from support.hand_cranked import HandCranked
+from support.processes import wait_for
+
+
+def balancing(session, ticks=3):
+    session.until(lambda: session.progress.ticks >= ticks)
+    wait_for(lambda: session.ticks[-1].sample.sequence == session.server.interlock.sequence)
+
+
+def go_silent(session, ticks=6):
+    """The plant ticks, and its samples are lost."""
+    for _ in range(ticks):
+        session.server.tick()
+
+
+def test_it_warms_then_arms_and_leaves_the_plant_stopped_without_a_fault():
+    with HandCranked(ticks=25) as session:
+        session.until(session.summary.done)
+    kinds = [event.kind if "are warm" not in event.text else "warm" for event in session.events]
+    assert kinds.index("warm") < kinds.index(Kind.ARMED)
+    assert (session.summary.result()["ticks"], session.summary.result()["missed_deadlines"]) == (25, 0)
+    assert (session.armed, session.server.interlock.faults) == (False, 0)
+
+
+def test_bad_samples_are_counted_and_reach_neither_the_weights_nor_the_motor():
+    with HandCranked() as session:
+        balancing(session)
+        codec, last = Codec(session.server.greeting), session.ticks[-1].sample
+        following = replace(last, sequence=last.sequence + 1)
+        counts, agent = session.service.connection.counts, session.service.controller.agent
+        before = bytes(agent.state_bytes), len(session.ticks), counts.malformed_messages, counts.stale_samples
+        malformed = [
+            b"",
+            b"junk",
+            codec.encode(following)[:-1],
+            codec.encode(replace(following, applied=(math.nan,))),
+        ]
+        stale = [
+            last,
+            replace(last, sequence=last.sequence - 1),
+            replace(last, sequence=last.sequence + 2**20),
+        ]
+        for data in (*malformed, *map(codec.encode, stale)):
+            session.link.send(data)
+        wait_for(lambda: counts.stale_samples == before[3] + 3)
+        assert (agent.state_bytes, len(session.ticks), counts.malformed_messages - 4) == before[:3]
+        balancing(session, 6)
+
+
+def test_after_a_stall_it_answers_the_newest_sample_and_counts_the_rest():
+    class Stall(Observer):
+        stalling = stalled = False
+
+        def tick(self, tick):
+            while self.stalling:
+                self.stalled = True
+
+    with HandCranked(observers=[stall := Stall()]) as session:
+        balancing(session)
+        stall.stalling = True
+        session.crank()
+        wait_for(lambda: stall.stalled)
+        seen = len(session.ticks)
+        for _ in range(3):
+            session.link.send(session.server.tick())
+        stall.stalling = False
+        wait_for(lambda: session.listen() or not session.server.awaits_answer)
+        wait_for(lambda: len(session.ticks) > seen)
+        assert [tick.sample.sequence for tick in session.ticks[seen:]] == [session.server.interlock.sequence]
+        assert (session.progress.lost_samples, session.progress.missed_deadlines) == (2, 2)
+
+
+def test_a_lost_command_is_a_missed_deadline():
+    with HandCranked() as session:
+        balancing(session)
+        session.link.send(session.server.tick())
+        wait_for(lambda: (session.link.receive(1) or b"00")[1] == 4)
+        session.crank(2)
+        assert (session.progress.lost_samples, session.progress.missed_deadlines) == (0, 1)
+
+
+def test_counters_wrap_without_a_jump():
+    with HandCranked(first_counter=2**32 - 3000) as session:
+        session.ask(Kind.STOP)
+        session.until(lambda: not session.armed)
+        go_silent(session, 2**32 - 10 - session.server.interlock.sequence)
+        session.crank(2)
+        session.ask(Kind.ARM)
+        balancing(session, session.progress.ticks + 20)
+        assert session.ticks[-1].sample.sequence < 100
+        assert session.progress.missed_deadlines == 0
+
+
+def test_a_simulation_rearms_by_itself_but_not_after_the_operators_stop():
+    with HandCranked() as session:
+        balancing(session)
+        go_silent(session)
+        assert session.server.interlock.faults == Fault.WATCHDOG
+        session.until(lambda: session.said("Armed.") == 2)
+        session.ask(Kind.STOP)
+        session.crank(40)
+        assert not session.armed
+        session.ask(Kind.ARM)
+        session.until(lambda: session.armed)
+
+
+def test_a_physical_plant_waits_for_the_operator():
+    with HandCranked(physical=True) as session:
+        session.crank(40)
+        assert (session.armed, session.said("Press 'a'")) == (False, 1)
+        session.ask(Kind.PUSH, 1.0)
+        assert session.said("Only a simulated pole")
+        session.ask(Kind.ARM)
+        balancing(session)
+
+
+@pytest.mark.parametrize("mishap", ["watchdog", "reset"])
+def test_arm_acts_once(mishap):
+    with HandCranked(physical=True, arm=True) as session:
+        balancing(session)
+        if mishap == "reset":
+            session.server.reboot()
+            session.until(lambda: session.said("has restarted"))
+        else:
+            go_silent(session)
+        session.until(lambda: session.said("Press 'a'"))
+        session.crank(40)
+        assert not session.armed
+        session.ask(Kind.ARM)
+        session.until(lambda: session.armed)
+
+
+def test_arm_never_clears_a_latched_fault():
+    session = HandCranked(physical=True, arm=True)
+    session.server.interlock.disarm(Fault.LIMIT_SWITCH)
+    with session:
+        session.crank(40)
+        assert (session.armed, session.server.interlock.faults) == (False, Fault.LIMIT_SWITCH)
+        assert session.said("clear the fault")
+
+
+def test_a_lost_stop_is_repeated():
+    with HandCranked() as session:
+        balancing(session)
+        session.ask(Kind.STOP)
+        wait_for(lambda: session.said("Stopped."))
+        while session.link.receive(0.05):
+            pass
+        assert session.armed
+        session.crank(2)
+        assert (session.armed, session.server.interlock.faults) == (False, 0)
+
+
+def test_an_arming_that_does_not_get_through_lapses():
+    with HandCranked(physical=True) as session:
+        session.ask(Kind.ARM)
+        while session.service.connection.is_arming or session.link.receive(0.05):
+            session.link.send(session.server.tick())
+            session.link.receive(0.005)
+        session.crank(20)
+        assert not session.armed
+
+
+def test_a_simulation_cannot_be_swapped_for_a_physical_plant():
+    with HandCranked() as session:
+        balancing(session)
+        session.server = PlantServer(SimulatedRig("paper"), physical=True)
+        wait_for(lambda: session.listen() or session.summary.done())
+    with pytest.raises(OlcpaError, match="it is physical"):
+        session.summary.result()
+    assert not session.armed
+
+
+def test_the_loop_collects_no_garbage_and_makes_none():
+    class Witness(Observer):
+        def tick(self, tick):
+            self.collects = gc.isenabled()
+
+    with HandCranked(observers=[witness := Witness()]) as session:
+        balancing(session)
+        gc.collect()
+        balancing(session, 200)
+        assert (witness.collects, gc.collect()) == (False, 0)
+    assert gc.isenabled()

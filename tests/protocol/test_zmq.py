@@ -1,0 +1,75 @@
+import shutil
+
+import pytest
+
+from olcpa.common.errors import OlcpaError
+from olcpa.protocol.zmq_link import ZmqControllerLink, ZmqPlantLink
+from olcpa.protocol.zmq_security import checked_endpoint, loopback_endpoint, make_keys
+from support.processes import free_endpoint, wait_for
+
+
+# Only the text is checked here. No socket is opened.
+@pytest.mark.parametrize(
+    "endpoint", ["tcp://*:5750", "tcp://0.0.0.0:1", "tcp://[::]:1", "tcp://rig.invalid:1"]
+)
+def test_other_addresses_need_keys(endpoint, tmp_path):
+    with pytest.raises(OlcpaError, match="olcpa keys"):
+        checked_endpoint(endpoint, None)
+    with pytest.raises(OlcpaError, match="beyond this machine"):
+        loopback_endpoint(endpoint)
+    assert checked_endpoint(endpoint, tmp_path) == endpoint
+
+
+@pytest.mark.parametrize(
+    "text", ["5750", "127.0.0.1:5750", "tcp://127.0.0.1", "udp://127.0.0.1:1", "tcp://a:b"]
+)
+def test_a_mistyped_endpoint_shows_the_form(text):
+    with pytest.raises(OlcpaError, match="Write tcp://"):
+        checked_endpoint(text, None)
+
+
+@pytest.mark.parametrize("endpoint", ["tcp://127.0.0.1:0", "ipc://socket"])
+def test_an_address_in_use_says_so(endpoint):
+    with ZmqPlantLink(endpoint) as first, pytest.raises(OlcpaError, match="already in use"):
+        ZmqPlantLink(first.address)
+
+
+def test_a_file_at_the_sockets_path_is_kept(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(OlcpaError, match="not a socket"):
+        ZmqPlantLink("ipc://notes")
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_the_controller_may_start_first():
+    endpoint = free_endpoint()
+    with ZmqControllerLink(endpoint) as controller:
+        controller.send(b"stale")
+        with ZmqPlantLink(endpoint) as plant:
+            assert wait_for(lambda: controller.send(b"new") or plant.receive(0.02)) == b"new"
+
+
+def test_only_the_holder_of_the_controllers_key_is_heard(tmp_path):
+    keys, other = tmp_path / "keys", tmp_path / "other"
+    make_keys(keys)
+    make_keys(other)
+    shutil.copy(keys / "plant.key", other)
+    assert (keys / "plant.key_secret").stat().st_mode & 0o077 == 0
+    with pytest.raises(OlcpaError, match="already holds keys"):
+        make_keys(keys)
+    with (
+        ZmqPlantLink("tcp://127.0.0.1:0", keys) as plant,
+        ZmqControllerLink(plant.address) as keyless,
+        ZmqControllerLink(plant.address, other) as stranger,
+        ZmqControllerLink(plant.address, keys) as owner,
+    ):
+        heard = []
+
+        def everyone_speaks():
+            for link, name in ((keyless, b"keyless"), (stranger, b"stranger"), (owner, b"owner")):
+                link.send(name)
+            heard.extend(iter(lambda: plant.receive(0.01), None))
+            return len(heard) > 20
+
+        wait_for(everyone_speaks)
+    assert set(heard) == {b"owner"}
