@@ -13,6 +13,7 @@ CATCH_WITHIN_RAD = 0.8
 _USED_TRAVEL = 0.88
 """The cart turns back within this share of the travel, so that the plant's guard has nothing to do."""
 _CATCH_TRAVEL = 0.7
+_CREEP_M_PER_S = 0.05
 _REHEARSAL_STEP_S = 0.02
 _REHEARSAL_STEPS = 75
 
@@ -78,6 +79,9 @@ def pump(model: Record, bounds: Record, state: State) -> float:
     # A pole at rest has no phase to follow, so it gets a full stroke.
     stroke = math.copysign(1.0, phase) if energy < -1.995 else clamp(3.0 * phase, -1.0, 1.0)
     wanted = speed * lacking * stroke - 0.3 * frequency * position
+    # Held still under power against a whirling pole, the cart would seem jammed to the rig. So it gives way.
+    if abs(rate) > frequency and abs(wanted) < _CREEP_M_PER_S:
+        wanted = math.copysign(_CREEP_M_PER_S, sine)
     return float(min(4.0 * frequency, 0.7 / bounds.period_s) * (wanted - velocity))
 
 
