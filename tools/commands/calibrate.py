@@ -49,7 +49,7 @@ def calibrate(
         with SerialLink(None if serial == "auto" else serial, baud) as link:
             from olcpa.tools.commissioning import guidance
             from olcpa.tools.commissioning.calibrating import calibrate_rig, unconfigured_rig
-            from olcpa.tools.commissioning.person import Person
+            from olcpa.tools.commissioning.person import Interrupted, Person
 
             person = Person(keys, stop)
             if jog:
@@ -59,7 +59,7 @@ def calibrate(
                 return
             outcome = calibrate_rig(link, person, yes, mass)
         if stop.is_set:
-            raise OlcpaError("Stopped. The motor is off, and nothing was written.")
+            raise Interrupted
     _write(outcome, calibration or DEFAULT_CALIBRATION, profile, plot, force, as_json)
 
 

@@ -85,8 +85,9 @@ def unconfigured_rig(link: Link, person: Person) -> Iterator[tuple[RigSession, f
 def calibrate_rig(link: Link, person: Person, unattended: bool, mass_kg: float | None = None) -> Outcome:
     with unconfigured_rig(link, person) as (rig, power):
         round_trip_s = _time_link(rig)
+        wiring.check_switches(rig)
         if unattended:
-            _check_ready(rig)
+            _check_no_fault(rig)
         else:
             guidance.check_by_hand(rig)
             guidance.ask_to_begin(rig, power)
@@ -153,8 +154,7 @@ def _time_link(rig: RigSession) -> float | None:
     return round_trip_s
 
 
-def _check_ready(rig: RigSession) -> None:
-    wiring.check_switches(rig)
+def _check_no_fault(rig: RigSession) -> None:
     if faults := rig.sample.faults:
         raise OlcpaError(
             f"The rig has latched a fault, and --yes clears none. {fault_causes(faults)} "

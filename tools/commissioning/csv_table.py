@@ -10,7 +10,7 @@ import numpy as np
 from olcpa.common.errors import OlcpaError
 from olcpa.common.kernel import Floats
 
-MAX_CSV_BYTES = 100_000_000
+MAX_CSV_BYTES = 50_000_000
 _MAX_TITLE_LINES = 200
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
@@ -37,6 +37,8 @@ class CsvTable:
     def numbers(self, columns: Mapping[str, int], decimal_mark: str | None = None) -> dict[str, Floats]:
         """These columns, without the rows in which any of them is missing."""
         needed = max(columns.values()) + 1
+        if (plain := self._plain_numbers(decimal_mark)) is not None and plain.shape[1] >= needed:
+            return {role: plain[:, index] for role, index in columns.items()}
         width = len(self.names)
         line_numbers: list[int] = []
         texts: dict[str, list[str]] = {role: [] for role in columns}
@@ -67,6 +69,21 @@ class CsvTable:
         for row in np.flatnonzero(~whole & np.isfinite(values).any(axis=0)):
             self.skipped_lines.append(line_numbers[row])
         return dict(zip(columns, values[:, whole], strict=True))
+
+    def _plain_numbers(self, decimal_mark: str | None) -> Floats | None:
+        """The quick way, for a file in which every cell below the headings is a finite number."""
+        lines = self._lines[self._first_line :]
+        # No thousands are grouped after a lone zero.
+        is_comma = self._separator != "," and any(re.search(r"(?<![\d,])0,\d", line) for line in lines[:1000])
+        if (decimal_mark or ("," if is_comma else ".")) == ",":
+            if any("." in line for line in lines):
+                return None
+            lines = [line.replace(",", ".") for line in lines]
+        try:
+            table = np.loadtxt(lines, delimiter=self._separator.strip(" ") or None, comments=None, ndmin=2)
+        except ValueError:
+            return None
+        return table if np.isfinite(table).all() and len(self.names) in (0, table.shape[1]) else None
 
     def _rows(self, start: int, stop: int, separator: str = "") -> Iterable[tuple[int, list[str]]]:
         separator = separator or self._separator

@@ -173,7 +173,7 @@ def _thinned(recording: Recording) -> Recording:
 
 
 def _liveliest(recording: Recording, samples: int) -> Recording:
-    """Of a long recording, the pieces with the most motion, since hours of calm balancing add little."""
+    """Of a long recording, mainly the pieces with the most motion: hours of calm balancing add little."""
     if len(recording.time_s) <= samples:
         return recording
     pieces = [
@@ -188,7 +188,9 @@ def _liveliest(recording: Recording, samples: int) -> Recording:
         if values is not None:
             speeds = np.array([np.abs(np.diff(values[piece])).mean() for piece in pieces])
             liveliness += speeds / (speeds.mean() or 1.0)
-    order = np.argsort(-liveliness)
+    # Every other choice is drawn from the whole, since the fastest moves alone do not show a dead band.
+    choices = np.column_stack([np.argsort(-liveliness), np.random.default_rng(0).permutation(len(pieces))])
+    order = np.array(list(dict.fromkeys(choices.ravel())))
     fits = np.cumsum([len(pieces[index]) for index in order]) <= samples
     return _gathered(recording, [pieces[index] for index in np.sort(order[fits])])
 

@@ -98,7 +98,8 @@ def _jog(rig: RigSession, key: str, power: float) -> None:
 
 def _check_half_turn(rig: RigSession) -> None:
     """The only check of the pole's counts that does not rest on the cart's."""
-    hanging_rad = rig.angle_rad()
+    swing_rad = [rig.angle_rad(sample) for sample in rig.watch(1.5)]
+    hanging_rad = (min(swing_rad) + max(swing_rad)) / 2
     rig.person.say("Raise the pole from hanging to upright, hold it there, and press 'u'.")
     if next(key for key in _keys(rig) if key in ("u", ENTER)) == ENTER:
         return

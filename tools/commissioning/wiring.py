@@ -65,7 +65,7 @@ def nudge(
 def find_direction(rig: RigSession, power: float, clear_faults: bool) -> int:
     """Nudge the cart both ways. Returns the sign of the encoder's answer to a positive command."""
     before = rig.watch(1.5)
-    moves_m = []
+    moves_m: list[float] = []
     for command in (power, -power):
         try:
             samples, _ = nudge(rig, command, NUDGE_M, clear_faults and not moves_m)
