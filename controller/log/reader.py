@@ -206,6 +206,8 @@ class LogReader:
         if not MAGIC.startswith(start):
             hint = " It may be a checkpoint, which --resume takes." if start.startswith(b"PK") else ""
             raise OlcpaError(f"{path} is not an olcpa log: it does not begin as an MCAP file does.{hint}")
+        if not self._file.seekable():
+            raise OlcpaError(f"{path} is a pipe. Save the log to a file first.")
         self._container = Container(self._file, Topic)
         chunks, was_damaged = iter(self._container), False
         while (first := next(chunks, [])) is None:

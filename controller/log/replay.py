@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
@@ -101,6 +102,8 @@ def replay(
         verdict.saved = str(save)
     verdict.truncated, verdict.gaps, verdict.damaged = reader.truncated, len(reader.gaps), reader.damaged
     verdict.problems = reader.problems
+    if verdict.mismatches and (made_by := reader.session.versions.get("olcpa")) != version("olcpa"):
+        verdict.problems.append(f"The log was made by olcpa {made_by}, and this is {version('olcpa')}.")
     damage = "A damaged part of the log could not be read." if reader.damaged else ""
     emptiness = "" if verdict.samples else "The log holds no sample."
     verdict.unverifiable = why_not or verdict.unverifiable or damage or emptiness

@@ -21,8 +21,8 @@ class Signal(NamedTuple):
     hidden: bool = False
 
     def values(self, ticks: np.ndarray) -> np.ndarray:
-        column: np.ndarray = ticks[self.column]
-        return (column if self.place is None else column[:, self.place]) * self.scale
+        column = ticks[self.column]
+        return np.asarray(column if self.place is None else column[:, self.place], float) * self.scale
 
 
 def signals_of(plant: Greeting) -> list[Signal]:
