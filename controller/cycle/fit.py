@@ -6,13 +6,13 @@ from olcpa.common.exact_math import clamp, sin_cos
 from olcpa.common.kernel import Record, kernel
 from olcpa.common.records import floats
 from olcpa.controller.cycle.history import MAX_DELAY_S, command_before, rates, velocities
-from olcpa.controller.cycle.regression import clear, regression_fields, solve, take_row
+from olcpa.controller.cycle.regression import clear, regression_fields, rounding_error, solve, take_row
 
 _GRAVITY_M_PER_S2 = 9.8
 # The cart's equation is fitted once for each of these many delays, and the best is kept.
 _DELAYS = 26
 _DELAY_STEP_S = MAX_DELAY_S / (_DELAYS - 1)
-# The largest shares of the variance that a good fit leaves unexplained.
+# The largest shares of the variance that a good fit leaves unexplained, besides the encoder's rounding.
 _MAX_POLE_ERROR, _MAX_CART_ERROR = 0.02, 0.1
 
 SINE, COSINE, CARRIED, RATE, POLE_VALUE = range(5)
@@ -26,6 +26,7 @@ FIT_FIELDS = [
     *floats("pole_trial", "cart_trial", shape=(_CART_VALUE,)),
     *floats("pole_parameters", shape=(POLE_VALUE,)),  # Those of the model in use.
     *floats("pole_error_rad_per_s2"),
+    *floats("angle_step_rad"),  # The least change seen, which is the encoder's resolution.
 ]
 
 
@@ -35,6 +36,12 @@ def start_fit(fit: Record, zero_rad: float) -> None:
     clear(fit.pole)
     for i in range(_DELAYS):
         clear(fit.carts[i])
+
+
+@kernel
+def note_step(fit: Record, change_rad: float) -> None:
+    if change_rad != 0.0 and (fit.angle_step_rad == 0.0 or abs(change_rad) < fit.angle_step_rad):
+        fit.angle_step_rad = abs(change_rad)
 
 
 @kernel
@@ -85,7 +92,7 @@ def _delayed_command(history: Record, delay_s: float) -> tuple[float, float]:
 
 
 @kernel
-def update_model(fit: Record, model: Record) -> bool:
+def update_model(fit: Record, model: Record, period_s: float) -> bool:
     """Solve both equations. If they describe a cart and a free pole, put the result in the model."""
     pole, cart = fit.pole_trial, fit.cart_trial
     pole_error = solve(fit.pole.sums, fit.factor, pole)
@@ -96,8 +103,9 @@ def update_model(fit: Record, model: Record) -> bool:
             best, cart_error = i, error
     solve(fit.carts[best].sums, fit.factor, cart)
     toppling = math.sqrt(pole[SINE] * pole[SINE] + pole[COSINE] * pole[COSINE])
+    noise = rounding_error(fit.pole, fit.angle_step_rad, period_s)
     if not (
-        pole_error < _MAX_POLE_ERROR * fit.pole.sums[POLE_VALUE, POLE_VALUE]
+        pole_error < _MAX_POLE_ERROR * fit.pole.sums[POLE_VALUE, POLE_VALUE] + noise
         and cart_error < _MAX_CART_ERROR * fit.carts[best].sums[_CART_VALUE, _CART_VALUE]
         and abs(pole[COSINE]) < 0.3 * pole[SINE]
         # Gravity and the cart's acceleration act through one lever, but a hand is a spring of its own.

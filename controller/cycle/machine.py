@@ -3,11 +3,11 @@
 import math
 from enum import IntEnum
 
-from olcpa.common.exact_math import wrap_angle
+from olcpa.common.exact_math import clamp, wrap_angle
 from olcpa.common.kernel import Record, kernel
 from olcpa.common.records import floats, integers
 from olcpa.controller.cycle import steering
-from olcpa.controller.cycle.fit import FIT_FIELDS, start_fit, take_sample, update_model
+from olcpa.controller.cycle.fit import FIT_FIELDS, note_step, start_fit, take_sample, update_model
 from olcpa.controller.cycle.hanging import (
     SHAKE_FIELDS,
     SWAY_FIELDS,
@@ -43,7 +43,7 @@ class News(IntEnum):
 _SHAKE_S, _MAX_SHAKE_S = 4.0, 7.0
 _MAX_FITS = 3
 _REFIT_S = 0.25
-_MAX_SWING_S = 25.0
+_USUAL_SWING_S, _MAX_SWING_S = 6.0, 25.0
 _MAX_SWINGS = 3
 _MAX_LOST_SAMPLES = 200
 # A knock upsets the pole's equation for a third of a second, so only a longer touch is a hand.
@@ -58,6 +58,8 @@ CYCLE_FIELDS = [
     *integers("touched_in_trial"),  # The present touch began while the agent balanced.
     *floats("mode_s", "refit_s"),
     *floats("swung_s"),  # Spent on swinging up since the last trial.
+    *floats("aim"),  # The energy that the swing-up aims for, which near misses correct.
+    *integers("rose"),
     *floats("held_rad", "steady_s"),  # A slow mean of the angle, and how long the pole has stayed near it.
     *floats("estimate", shape=(4,)),
     ("model", MODEL_FIELDS),
@@ -76,7 +78,7 @@ def _enter(cycle: Record, mode: Mode) -> None:
 
 @kernel
 def _measure_anew(cycle: Record) -> None:
-    cycle.model.known, cycle.fit_is_closed, cycle.swung_s = False, False, 0.0
+    cycle.model.known, cycle.fit_is_closed, cycle.swung_s, cycle.aim = False, False, 0.0, 0.0
     start_watching(cycle.sway)
     _enter(cycle, Mode.SETTLING)
 
@@ -195,6 +197,15 @@ def _next_mode(cycle: Record, state: State, guarded: bool) -> int:
 
 
 @kernel
+def _correct_aim(cycle: Record, state: State) -> None:
+    """If the swing-up is slow, learn from each near miss: aim higher if it fell short, and lower if not."""
+    rises = state[2] * state[3] < 0.0
+    if cycle.rose and not rises and cycle.swung_s > _USUAL_SWING_S and abs(state[2]) < 1.0:
+        cycle.aim = clamp(cycle.aim - 0.7 * steering.energy(cycle.model, state), -0.5, 1.0)
+    cycle.rose = rises
+
+
+@kernel
 def _drive(cycle: Record, guarded: bool) -> float:
     """Follow the transitions, and give the mode's command."""
     model, bounds = cycle.model, cycle.bounds
@@ -209,7 +220,8 @@ def _drive(cycle: Record, guarded: bool) -> float:
         cycle.mode, cycle.mode_s = mode, 0.0
     if mode == Mode.SWINGING_UP:
         cycle.swung_s += bounds.period_s
-        acceleration = steering.pump(model, bounds, state)
+        _correct_aim(cycle, state)
+        acceleration = steering.pump(model, bounds, state, cycle.aim)
     elif mode == Mode.CATCHING:
         acceleration = steering.balance(model, state)
     elif mode == Mode.CENTRING:
@@ -237,6 +249,8 @@ def advance(
             _enter(cycle, Mode.CENTRING)
         else:
             _measure_anew(cycle)
+    else:
+        note_step(cycle.fit, angle_rad - history.angles_rad[0])
     # Lost samples are filled in along a straight line. The filters smooth over the error.
     for left in range(periods, 0, -1):
         behind = (left - 1) / left
@@ -258,7 +272,7 @@ def refit(cycle: Record) -> None:
     if cycle.refit_s < _REFIT_S or not (shaken or cycle.mode == Mode.SWINGING_UP):
         return
     cycle.refit_s = 0.0
-    fits = not cycle.fit_is_closed and update_model(cycle.fit, cycle.model)
+    fits = not cycle.fit_is_closed and update_model(cycle.fit, cycle.model, cycle.bounds.period_s)
     if shaken and fits:
         start_feeling(cycle.touch, cycle.fit)
         cycle.news, cycle.failed_fits, cycle.seeded = News.MEASURED.value, 0, False

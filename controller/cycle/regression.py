@@ -13,6 +13,8 @@ _STAGES = 3
 _STAGE_S = 0.05
 _MEMORY_S = 30.0
 _RIDGE = 1e-7
+# Rounding has the variance step^2 / 12, and the filter's squared gain integrates to 3 / (16 stage^5).
+_ROUNDING_GAIN = 3 / (12 * 16 * _STAGE_S * _STAGE_S * _STAGE_S * _STAGE_S * _STAGE_S)
 
 
 def regression_fields(parameters: int) -> list[Field]:
@@ -50,6 +52,12 @@ def take_row(regression: Record, period_s: float, learn: bool) -> None:
         for i in range(smooth.shape[0]):
             for j in range(i + 1):
                 regression.sums[i, j] = kept * regression.sums[i, j] + smooth[i] * smooth[j]
+
+
+@kernel
+def rounding_error(regression: Record, step: float, period_s: float) -> float:
+    """The sum of squared errors that comes from the second difference of readings rounded to `step`."""
+    return float(regression.weight * step * step * period_s * _ROUNDING_GAIN)
 
 
 @kernel

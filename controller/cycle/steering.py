@@ -60,7 +60,13 @@ def centre(bounds: Record, state: State) -> float:
 
 
 @kernel
-def pump(model: Record, bounds: Record, state: State) -> float:
+def energy(model: Record, state: State) -> float:
+    """The pole's: 0 at rest upright, and -2 at rest hanging."""
+    return float(state[3] * state[3] / (2 * model.toppling_per_s2) + sin_cos(state[2])[1] - 1.0)
+
+
+@kernel
+def pump(model: Record, bounds: Record, state: State, aim: float) -> float:
     """Energy control, after Astrom and Furuta, but of the cart's velocity, since a DC motor limits that.
 
     The pole gains energy at -acceleration * sweep, which integrates by parts to velocity * sweep'. So the
@@ -70,14 +76,14 @@ def pump(model: Record, bounds: Record, state: State) -> float:
     toppling, full = model.toppling_per_s2, _full_acceleration(model, bounds)
     frequency = math.sqrt(toppling)
     sine, cosine = sin_cos(angle)
-    energy = rate * rate / (2 * toppling) + cosine - 1.0  # 0 at rest upright, and -2 at rest hanging.
+    stored = energy(model, state)
     # Aim a little high, for what the pivot takes on the way up.
-    lacking = clamp(4.0 * (0.8 * model.damping_per_s / frequency - energy), -1.0, 1.0)
+    lacking = clamp(4.0 * (aim + 0.8 * model.damping_per_s / frequency - stored), -1.0, 1.0)
     speed = min(0.65 * bounds.travel_m * frequency, 1.1 * full / frequency)
     sweep, sweep_change = rate * cosine / frequency, sine * (cosine - rate * rate / toppling)
     phase = sweep_change - (0.2 + 0.75 * frequency * speed / full) * sweep
     # A pole at rest has no phase to follow, so it gets a full stroke.
-    stroke = math.copysign(1.0, phase) if energy < -1.995 else clamp(3.0 * phase, -1.0, 1.0)
+    stroke = math.copysign(1.0, phase) if stored < -1.995 else clamp(3.0 * phase, -1.0, 1.0)
     wanted = speed * lacking * stroke - 0.3 * frequency * position
     # Held still under power against a whirling pole, the cart would seem jammed to the rig. So it gives way.
     if abs(rate) > frequency and abs(wanted) < _CREEP_M_PER_S:
