@@ -51,7 +51,7 @@ class PlantServer:
         self._running_ticks = 0
         self._trial_due = False
         self._idle = self._command = (0.0,) * len(self.greeting.actions)
-        self._clamped = False
+        self._clamped = self._moving = False
         self.reboot()
 
     def reboot(self) -> None:
@@ -104,6 +104,8 @@ class PlantServer:
         observation = self._parameters.signed(self.observation)
         if observation.faults:
             interlock.disarm(observation.faults)
+        # A brake that has eased off has all but stopped the cart.
+        self._moving = was_armed or abs(observation.applied[0]) >= self._parameters.max_command
         status = observation.status & ~_TRIAL_OVER
         if interlock.armed:
             status = observation.status | Status.ARMED | (Status.CLAMPED if self._clamped else 0)
@@ -155,7 +157,7 @@ class PlantServer:
             case m.Ping():
                 return m.Pong(message.nonce)
             case m.Configure():
-                if not interlock.armed:
+                if not (interlock.armed or self._moving):
                     self._parameters.set(message.values)
                 return m.Configuration(self._parameters.echo())
             case m.Push():

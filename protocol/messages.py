@@ -91,7 +91,10 @@ class Parameter(IntEnum):
     """Keys of `Configure`. A rig takes them only while disarmed and at rest, and forgets them at a reset."""
 
     MOTOR_SIGN = 1
-    """1 or -1, so that a positive command moves the cart right, towards positive positions."""
+    """1 or -1, so that a positive command moves the cart right, towards positive positions.
+
+    0 withdraws it, which leaves a physical rig unconfigured.
+    """
     POSITION_SIGN = 2
     ANGLE_SIGN = 3
     TRAVEL_UM = 4
@@ -117,7 +120,7 @@ PARAMETER_RANGES = {
     Parameter.DEAD_BAND_PERMILLE: (0, 500),
     Parameter.MAX_COMMAND_PERMILLE: (50, 1000),
 }
-"""What a host can set. A rig ignores a value outside its range, and a sign of 0, so compare the echo."""
+"""What a host can set. A rig ignores a value that it cannot use, so compare the echo."""
 REQUIRED_PARAMETERS = tuple(key for key in Parameter if key <= Parameter.BRAKING_MM_PER_S2)
 
 

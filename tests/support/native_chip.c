@@ -35,11 +35,12 @@ void chip_reset(chip *c) {
 void chip_run_millisecond(chip *c) {
   wires *w = c->wires;
   for (int i = 0; i < w->received_size; i++) olcpa_rig_receive(&c->rig, w->received[i]);
-  do {
+  olcpa_quadrature_update(&c->encoders, encoder_lines(w, c->cart_count, c->pole_count));
+  while (c->cart_count != w->cart_count || c->pole_count != w->pole_count) {
     c->cart_count += (w->cart_count > c->cart_count) - (w->cart_count < c->cart_count);
     c->pole_count += (w->pole_count > c->pole_count) - (w->pole_count < c->pole_count);
     olcpa_quadrature_update(&c->encoders, encoder_lines(w, c->cart_count, c->pole_count));
-  } while (c->cart_count != w->cart_count || c->pole_count != w->pole_count);
+  }
   olcpa_inputs inputs = {
       c->encoders.cart_count, c->encoders.pole_count, c->encoders.skipped, w->left_open, w->right_open,
   };

@@ -7,6 +7,7 @@
 
 #define SHORT_MOVE_M 0.04f
 #define SHORT_MOVE_MS 1000
+#define PUSHING_MS 30
 // The cart is at rest when it has been this slow for this long.
 #define REST_M_PER_S 0.02f
 #define REST_MS 50
@@ -23,7 +24,6 @@
 
 void olcpa_drive_init(olcpa_drive *d, const olcpa_board *board) {
   d->board = board;
-  d->turns_per_count = 1.0f / board->pole_counts_per_turn;
   olcpa_settings_init(&d->settings, board);
 }
 
@@ -36,7 +36,7 @@ void olcpa_drive_reconfigure(olcpa_drive *d) {
   olcpa_settings *s = &d->settings;
   int8_t motor_sign = s->motor_sign, position_sign = s->position_sign;
   olcpa_settings_derive(s, d->board);
-  if (s->motor_sign != motor_sign || s->position_sign != position_sign) {
+  if (!s->complete || s->motor_sign != motor_sign || s->position_sign != position_sign) {
     forget_home(d);
     d->signs_proved = false;
     d->motion.position_m *= s->position_sign * position_sign;
@@ -46,11 +46,11 @@ void olcpa_drive_reconfigure(olcpa_drive *d) {
 void olcpa_drive_arm(olcpa_drive *d) {
   d->armed = true;
   d->faults = 0;
-  d->requested = 0.0f;
+  d->requested = d->pushing = 0.0f;
   d->move_from_m = d->motion.position_m;
   d->move_ms = d->stopping_ms = 0;
   memset(&d->monitor, 0, sizeof d->monitor);
-  olcpa_homing_start(&d->homing, &d->motion);
+  d->homing.stage = OLCPA_WAIT;
 }
 
 // One pulse against the last velocity that could be trusted, as long as it takes to cancel it.
@@ -77,22 +77,25 @@ static uint16_t find_faults(olcpa_drive *d) {
   uint16_t faults = 0;
   float strong = d->homed ? olcpa_min(s->dead_band + STRONG_COMMAND, s->max_command) : s->low_power;
   if (olcpa_is_stalled(&d->monitor, s, m, d->applied, strong)) faults |= OLCPA_FAULT_NO_MOTION;
-  if (d->signs_proved && olcpa_goes_wrong_way(&d->monitor, s, m, d->applied, m->pole_step * d->turns_per_count)) {
-    faults |= OLCPA_FAULT_WRONG_WAY;
-  }
-  bool homing = s->complete && !d->homed;
+  if (d->signs_proved && olcpa_goes_wrong_way(&d->monitor, s, m, d->applied)) faults |= OLCPA_FAULT_WRONG_WAY;
+  bool homing = s->complete && !d->homed && d->homing.stage != OLCPA_WAIT;
   if (m->switches && d->armed && !homing) faults |= OLCPA_FAULT_LIMIT_SWITCH;
   return faults;
 }
 
-// The signs are unknown, so the only safe answer to speed is to cut the drive.
+// The signs are unknown, so the answer to speed is to cut whichever command brought it about.
 static float move_briefly(olcpa_drive *d) {
   const olcpa_motion *m = &d->motion;
   if (++d->move_ms > SHORT_MOVE_MS || fabsf(m->position_m - d->move_from_m) > SHORT_MOVE_M) {
     olcpa_drive_disarm(d, 0);
     return 0.0f;
   }
-  if (fabsf(m->velocity_m_per_s) <= OLCPA_CREEP_M_PER_S) return d->requested;
+  if (fabsf(m->velocity_m_per_s) <= OLCPA_CREEP_M_PER_S) {
+    // The velocity lags, so a command that has only just been reversed is not the cause of it.
+    d->pushing += (d->requested - d->pushing) * (1.0f / PUSHING_MS);
+    return d->requested;
+  }
+  if (d->requested * d->pushing < 0.0f) return d->requested;
   d->guarded = true;
   return 0.0f;
 }
@@ -100,14 +103,22 @@ static float move_briefly(olcpa_drive *d) {
 static float home(olcpa_drive *d) {
   olcpa_settings *s = &d->settings;
   olcpa_homing *h = &d->homing;
+  if (h->stage == OLCPA_WAIT) {
+    // Low power is no match for a spinning pole.
+    if (d->motion.pole_wild_ms) return d->signs_proved ? olcpa_brake(s, d->motion.velocity_m_per_s) : 0.0f;
+    olcpa_homing_start(h, &d->motion);
+    d->move_from_m = d->motion.position_m;
+  }
   float command;
   uint16_t faults = olcpa_homing_step(h, s, &d->motion, &command);
   if (faults) {
     olcpa_drive_disarm(d, faults);
     return 0.0f;
   }
-  // The cart has gone the way that it was sent, on to a switch and off it again.
-  if (h->stage == OLCPA_SEEK_RIGHT && !h->leaving) d->signs_proved = true;
+  // With a wrong sign, the cart could not have gone this far the way that it was sent.
+  if (h->stage != OLCPA_BACK_OFF && (d->motion.position_m - d->move_from_m) * h->direction > SHORT_MOVE_M) {
+    d->signs_proved = true;
+  }
   if (h->stage != OLCPA_DONE) return command;
   d->motion.origin += (uint32_t)lroundf(h->centre_m / s->metres_per_count);
   d->motion.position_m -= h->centre_m;

@@ -26,9 +26,9 @@ typedef struct {
   bool guarding;
   bool guarded;  // Set when the command is overridden, and cleared by whoever reports it.
   uint16_t faults;
-  float turns_per_count;
   float requested, applied;
   float move_from_m;
+  float pushing;  // In a short move, the mean of the latest commands while the cart was slow.
   uint16_t move_ms;
   uint8_t stopping_ms;  // While it brakes to rest: how much longer the cart must stay slow.
   uint8_t blind_ms;     // How much longer it brakes without the encoder.

@@ -34,6 +34,7 @@ static uint16_t touch(olcpa_homing *h, const olcpa_motion *m) {
   h->leaving = m->switches;
   h->touched_m = m->position_m;
   if (m->switches != expected) {
+    if (m->velocity_m_per_s == 0.0f) return OLCPA_FAULT_LIMIT_SWITCH;  // There is no telling which way is off.
     head(h, m, OLCPA_BACK_OFF, -h->direction);
   } else if (h->stage == OLCPA_SEEK_LEFT) {
     h->left_m = m->position_m;

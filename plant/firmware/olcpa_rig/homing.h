@@ -6,7 +6,14 @@
 // The top speed until the rig is homed. A cart this slow stops within a switch's overtravel.
 #define OLCPA_CREEP_M_PER_S 0.15f
 
-typedef enum { OLCPA_SEEK_LEFT, OLCPA_SEEK_RIGHT, OLCPA_CENTRE, OLCPA_BACK_OFF, OLCPA_DONE } olcpa_homing_stage;
+typedef enum {
+  OLCPA_WAIT,
+  OLCPA_SEEK_LEFT,
+  OLCPA_SEEK_RIGHT,
+  OLCPA_CENTRE,
+  OLCPA_BACK_OFF,  // From the wrong switch.
+  OLCPA_DONE,
+} olcpa_homing_stage;
 
 typedef struct {
   olcpa_homing_stage stage;

@@ -4,6 +4,8 @@
 
 // 60 ms at full power, or 200 ms at 30%.
 #define MAX_STRAIN_S 0.06f
+// A pole that swings hard can hold the cart against the motor, or drag it, for a part of its swing.
+#define WILD_POLE_PATIENCE 3.0f
 // No motor stops a cart from this speed within one window of the velocity. The least count keeps a quick
 // reversal on a coarse encoder from looking the same.
 #define SUDDEN_STOP_M_PER_S 0.2f
@@ -28,15 +30,14 @@ bool olcpa_is_stalled(olcpa_monitor *monitor, const olcpa_settings *s, const olc
     monitor->strain_s = 0.0f;
   } else if (fabsf(command) >= strong) {
     // With its sign, since a command that flips to and fro need not move the cart.
-    monitor->strain_s += command * OLCPA_STEP_S;
+    monitor->strain_s += command * (m->pole_wild_ms ? OLCPA_STEP_S / WILD_POLE_PATIENCE : OLCPA_STEP_S);
   }
   return fabsf(monitor->strain_s) > MAX_STRAIN_S || has_stopped_dead(s, m);
 }
 
-bool olcpa_goes_wrong_way(olcpa_monitor *monitor, const olcpa_settings *s, const olcpa_motion *m, float command,
-                          float pole_turns) {
+bool olcpa_goes_wrong_way(olcpa_monitor *monitor, const olcpa_settings *s, const olcpa_motion *m, float command) {
   float velocity = m->velocity_m_per_s;
-  float excused_m = fabsf(pole_turns) * ABSORBED_PER_TURN_M +
+  float excused_m = fabsf(m->pole_step * s->turns_per_count) * ABSORBED_PER_TURN_M +
                     fabsf((command - monitor->last_command) * velocity) * LAG_S;
   float absorbed_m = monitor->absorbed_m * (1.0f - FORGETTING_PER_S * OLCPA_STEP_S) -
                      command * velocity * OLCPA_STEP_S - excused_m;
@@ -49,5 +50,5 @@ bool olcpa_goes_wrong_way(olcpa_monitor *monitor, const olcpa_settings *s, const
     monitor->allowed_m = 0.5f * velocity * velocity * s->braking_s2_per_m * s->max_command;
   }
   monitor->absorbed_m = absorbed_m;
-  return absorbed_m > monitor->allowed_m + MAX_ABSORBED_M;
+  return absorbed_m > monitor->allowed_m + (m->pole_wild_ms ? WILD_POLE_PATIENCE : 1.0f) * MAX_ABSORBED_M;
 }

@@ -15,4 +15,4 @@ typedef struct {
 bool olcpa_is_stalled(olcpa_monitor *monitor, const olcpa_settings *settings, const olcpa_motion *motion,
                       float command, float strong);
 bool olcpa_goes_wrong_way(olcpa_monitor *monitor, const olcpa_settings *settings, const olcpa_motion *motion,
-                          float command, float pole_turns);
+                          float command);

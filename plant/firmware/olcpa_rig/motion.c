@@ -1,12 +1,31 @@
 #include "motion.h"
 
+#include <math.h>
+
+// 8 rad/s, which a pole reaches when it swings about as high as its pivot. It must keep below that for
+// longer than the half period of any pole.
+#define WILD_TURNS 0.064f
+#define WILD_WINDOW_MS 50
+#define CALM_AFTER_MS 1500
+
 static int16_t since(uint16_t now, uint16_t then) { return (int16_t)(uint16_t)(now - then); }
+
+static void watch_pole(olcpa_motion *m, const olcpa_settings *settings, uint16_t count) {
+  m->pole_step = since(count, (uint16_t)m->pole_count);
+  m->pole_count += (uint32_t)m->pole_step;
+  if (m->pole_wild_ms) m->pole_wild_ms--;
+  if (++m->pole_watched_ms < WILD_WINDOW_MS) return;
+  if (fabsf(since(count, m->pole_was_at) * settings->turns_per_count) > WILD_TURNS) {
+    m->pole_wild_ms = CALM_AFTER_MS;
+  }
+  m->pole_was_at = count;
+  m->pole_watched_ms = 0;
+}
 
 void olcpa_motion_step(olcpa_motion *m, const olcpa_settings *settings, const olcpa_inputs *inputs) {
   uint16_t count = inputs->cart_count;
   m->cart_count += (uint32_t)since(count, (uint16_t)m->cart_count);
-  m->pole_step = since(inputs->pole_count, (uint16_t)m->pole_count);
-  m->pole_count += (uint32_t)m->pole_step;
+  watch_pole(m, settings, inputs->pole_count);
 
   uint16_t middle = m->history[m->next ^ OLCPA_VELOCITY_STEPS];
   m->earlier_counts = since(middle, m->history[m->next]);

@@ -20,6 +20,9 @@ typedef struct {
   uint8_t next;
   int16_t pole_step;       // Counts in the last step.
   int16_t earlier_counts;  // The cart's, over the steps before those that give the velocity.
+  uint16_t pole_was_at;
+  uint8_t pole_watched_ms;
+  uint16_t pole_wild_ms;  // Above 0 if the pole has lately swung fast enough to drag the cart about.
   uint16_t still_at;
   uint8_t still_ms;  // How long the cart has kept within a count. With one dead line it still flickers by one.
   float position_m, velocity_m_per_s;

@@ -28,7 +28,9 @@ static bool is_valid(uint8_t key, int32_t value) {
 }
 
 void olcpa_settings_set(olcpa_settings *settings, uint8_t key, int32_t value) {
-  if (is_valid(key, value)) settings->parameters[key] = value;
+  if (is_valid(key, value) || (key == OLCPA_PARAMETER_MOTOR_SIGN && value == 0)) {
+    settings->parameters[key] = value;
+  }
 }
 
 void olcpa_settings_derive(olcpa_settings *s, const olcpa_board *board) {
@@ -43,6 +45,7 @@ void olcpa_settings_derive(olcpa_settings *s, const olcpa_board *board) {
   s->position_sign = p[OLCPA_PARAMETER_POSITION_SIGN] < 0 ? -1 : 1;
   s->angle_sign = p[OLCPA_PARAMETER_ANGLE_SIGN] < 0 ? -1 : 1;
   s->metres_per_count = board->metres_per_count * s->position_sign;
+  s->turns_per_count = 1.0f / board->pole_counts_per_turn;
   s->travel_m = p[OLCPA_PARAMETER_TRAVEL_UM] * 1e-6f;
   s->max_command = p[OLCPA_PARAMETER_MAX_COMMAND_PERMILLE] / 1000.0f;
   s->low_power = olcpa_min(board->low_power_permille * 1e-3f, s->max_command);

@@ -8,12 +8,13 @@ typedef struct {
   bool complete;
   int8_t motor_sign, position_sign, angle_sign;  // 1 until they are uploaded.
   float metres_per_count;                        // With the position's sign.
+  float turns_per_count;
   float travel_m, dead_band, max_command, low_power;
   float braking_s2_per_m;  // One over the deceleration at `max_command`.
 } olcpa_settings;
 
 void olcpa_settings_init(olcpa_settings *settings, const olcpa_board *board);
-// Ignores a key that a host cannot set, and a value outside its range.
+// Ignores a key that a host cannot set, and a value outside its range. A motor's sign of 0 withdraws it.
 void olcpa_settings_set(olcpa_settings *settings, uint8_t key, int32_t value);
 // Call after changing any parameter.
 void olcpa_settings_derive(olcpa_settings *settings, const olcpa_board *board);

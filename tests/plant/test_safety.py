@@ -1,0 +1,277 @@
+"""The rules that every plant keeps, whatever its host does: the simulated one, and the firmware."""
+
+import math
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from olcpa.plant.emulator.rig import EmulatedRig
+from olcpa.protocol import messages as m
+from olcpa.protocol.messages import Fault, Parameter, Reason, Status
+from support.firmware import Host, NativeRig, homed, needs_toolchain
+from support.served_rig import ServedRig
+
+SIMULATED = pytest.param(ServedRig, id="simulated")
+NATIVE = pytest.param(NativeRig, id="portable C", marks=needs_toolchain)
+EMULATED = pytest.param(EmulatedRig, id="simavr", marks=needs_toolchain)
+
+
+@pytest.fixture(scope="module", params=[SIMULATED, NATIVE])
+def kind(request):
+    return request.param
+
+
+def is_armed(sample):
+    return bool(sample.status & Status.ARMED)
+
+
+def test_it_starts_disarmed_and_ignores_commands(kind):
+    host = Host(kind())
+    for token in (0, 1):
+        host.token = token
+        assert not is_armed(host.answer(1.0))
+        assert host.sample.applied == (0.0,) and host.rig.drive == 0.0
+
+
+@pytest.mark.parametrize("flaw", ["another boot", "an old sample", "a future sample", "no token"])
+def test_only_a_fresh_request_arms_it(kind, flaw):
+    host = Host(kind())
+    host.wait(0.3)
+    now = host.receive(m.Sample).sequence
+    good = m.Arm(host.greeting.boot_id, 7, now)
+    change = {
+        "another boot": {"boot_id": good.boot_id ^ 1},
+        "an old sample": {"sequence": now - 5},
+        "a future sample": {"sequence": now + 3},
+        "no token": {"token": 0},
+    }[flaw]
+    host.send(replace(good, **change))
+    assert not is_armed(host.receive(m.Sample))
+    host.send(good)
+    assert is_armed(host.receive(m.Sample))
+
+
+def test_a_copy_of_a_request_does_not_undo_a_stop(kind):
+    host = Host(kind())
+    request = m.Arm(host.greeting.boot_id, 7, host.sample.sequence)
+    host.send(request)
+    assert is_armed(host.receive(m.Sample))
+    host.send(m.Stop())
+    host.send(request)
+    assert not is_armed(host.receive(m.Sample)) and not host.sample.faults
+
+
+@pytest.mark.parametrize("flaw", ["another token", "a repeat", "an older sample", "a future sample"])
+def test_a_flawed_command_is_not_obeyed_and_does_not_feed_the_watchdog(kind, flaw):
+    host = homed(kind())
+    answered = host.answer(0.125).answered
+    for _ in range(6):
+        sequence = {"a repeat": answered, "an older sample": answered - 1}.get(flaw, host.sample.sequence)
+        host.send(
+            m.Command(host.token + (flaw == "another token"), sequence + 2 * ("future" in flaw), (0.75,))
+        )
+        assert host.receive(m.Sample).applied[0] < 0.2
+    assert (host.sample.faults, host.sample.answered) == (Fault.WATCHDOG, answered)
+
+
+def test_an_answer_is_good_for_100_ms(kind):
+    host = homed(kind())
+    behind = host.sample.sequence
+    # Each command is newer than the last, but they fall further and further behind the samples.
+    accepted = {}
+    for _ in range(8):
+        age_ticks = host.sample.sequence - behind
+        host.send(m.Command(host.token, behind, (0.0,)))
+        accepted[age_ticks] = host.receive(m.Sample).answered == behind
+        host.receive(m.Sample)
+        behind += 1
+    assert accepted == {age: age < 5 for age in range(8)}
+
+
+def test_a_fault_latches_until_an_arming_clears_it(kind):
+    host = homed(kind())
+    host.wait(0.5)
+    assert not host.arm()
+    assert m.Refusal(Reason.FAULT_LATCHED) in host.replies and host.sample.faults == Fault.WATCHDOG
+    assert host.arm(clear_faults=True) and not host.sample.faults
+
+
+def test_a_new_controller_finds_it_disarmed(kind):
+    host = homed(kind())
+    host.greet(controller_id=1)
+    assert is_armed(host.answer(0.0))
+    host.greet(controller_id=2)
+    assert not is_armed(host.sample) and host.sample.faults == Fault.WATCHDOG
+
+
+def test_samples_end_with_silence_or_a_release(kind):
+    host = Host(kind())
+    host.wait(1.05)
+    assert host.receive(m.Sample) is None
+    host.send(m.Ping(3))
+    assert host.receive(m.Pong) == m.Pong(3) and host.receive(m.Sample)
+    host.send(m.Stop(release=True))
+    assert host.receive(m.Sample) is None
+
+
+@pytest.mark.parametrize("cap", [1000, 500])
+def test_commands_are_capped_and_so_is_the_brake(kind, cap):
+    host = homed(kind(), max_command_permille=cap)
+    assert not host.answer(cap / 2000).status & Status.CLAMPED
+    sample = host.answer(-1000.0)
+    assert sample.status & Status.CLAMPED and sample.applied == (-cap / 1000,)
+    drives = []
+    host.drive(-1000.0, lambda: drives.append(host.rig.drive), seconds=3)
+    assert max(map(abs, drives)) == cap / 1000 and host.sample.status & Status.GUARDED
+
+
+def test_parameters_are_echoed_and_bad_ones_ignored(kind):
+    host = Host(kind())
+    good = {key: high if low < 0 else (low + high) // 100 for key, (low, high) in m.PARAMETER_RANGES.items()}
+    good[Parameter.MAX_COMMAND_PERMILLE] = 600
+    echo = host.configure(good)
+    assert set(echo) == set(Parameter) and good.items() <= echo.items()
+    for side, step in ((0, -1), (1, 1)):
+        assert host.configure({key: ends[side] + step for key, ends in m.PARAMETER_RANGES.items()}) == echo
+    unusable = {
+        Parameter.ANGLE_SIGN: 0,
+        Parameter.SPAN_UM: 5,
+        Parameter.LOW_POWER_PERMILLE: 900,
+        0: 1,
+        200: 1,
+    }
+    assert host.configure(unusable) == echo
+    assert host.greet().readings[0].high == pytest.approx(good[Parameter.TRAVEL_UM] / 1e6)
+
+
+def test_parameters_wait_until_the_cart_is_at_rest(kind):
+    host = homed(kind())
+    host.drive(1.0, seconds=0.2)
+    weak = {Parameter.MAX_COMMAND_PERMILLE: 100}
+    assert host.configure(weak)[Parameter.MAX_COMMAND_PERMILLE] == 1000
+    host.send(m.Stop())
+    assert host.configure(weak)[Parameter.MAX_COMMAND_PERMILLE] == 1000
+    host.wait(0.3)
+    assert host.configure(weak)[Parameter.MAX_COMMAND_PERMILLE] == 100
+
+
+def test_the_travel_never_reaches_the_switches(kind):
+    host = homed(kind(), travel_um=10_000_000)
+    echo = host.configure({})
+    assert echo[Parameter.TRAVEL_UM] == pytest.approx(360_000, abs=1000)
+    assert echo[Parameter.SPAN_UM] // 2 - echo[Parameter.TRAVEL_UM] == m.SWITCH_MARGIN_M * 1e6
+
+
+def test_a_shorter_travel_moves_the_guard_in(kind):
+    host = homed(kind(), travel_um=150_000)
+    host.drive(1.0, seconds=2)
+    assert host.rig.state[0] == pytest.approx(0.15, abs=0.004)
+
+
+def test_a_reset_leaves_it_disarmed_silent_and_without_parameters(kind):
+    host = homed(kind(), max_command_permille=700)
+    before = host.greeting.boot_id
+    host.rig.reset()
+    assert host.answer(1.0) is None
+    assert host.greet().boot_id != before and not is_armed(host.sample)
+    assert host.configure({})[Parameter.MAX_COMMAND_PERMILLE] == 1000
+
+
+@pytest.mark.parametrize("kind", [SIMULATED, NATIVE, EMULATED])
+def test_it_stops_obeying_within_120_ms_and_brings_the_cart_to_rest(kind):
+    """At top speed, wherever the host falls silent: at the centre, or with the end a moment away."""
+    host = homed(kind())
+    rig = host.rig
+    for silent_at_m in (0.0, -0.25, 0.27, -0.29, 0.305):
+        direction = math.copysign(1.0, silent_at_m)
+        host.drive(-direction, lambda: rig.state[0] * direction < -0.15)  # noqa: B023
+        host.drive(direction, lambda: rig.state[0] * direction > abs(silent_at_m))  # noqa: B023
+        assert rig.state[1] * direction > 0.55
+        host.send(m.Command(host.token, host.sample.sequence, (direction,)))
+        silent_s = rig.time_s
+        while rig.drive * direction > 0:
+            host.wait(0.001)
+        assert rig.time_s - silent_s <= 0.12 + 1e-9
+        host.wait(silent_s + 0.3 - rig.time_s)
+        assert abs(rig.state[1]) < 0.005 and not rig.touched_end_stop
+        assert host.sample.faults == Fault.WATCHDOG and not is_armed(host.sample)
+        assert host.arm(clear_faults=True)
+
+
+def pumping(bias):
+    """Resonance: the surest way to set the pole spinning, and so to have it drag the cart."""
+    return lambda state: bias - 2 * math.copysign(1.0, state[3] * math.cos(state[2]))
+
+
+_TICKS = st.sampled_from([1, 2, 3, 7, 15, 30, 60, 150])
+_COMMAND = st.sampled_from([1.0, -1.0, 1e5, -1e5]) | st.floats(-1, 1)
+_MOVES = st.one_of(
+    st.tuples(st.just("hold"), _COMMAND, _TICKS),
+    st.tuples(st.just("flip"), _COMMAND, _TICKS),
+    st.tuples(st.just("pump"), st.floats(-1.5, 1.5), st.sampled_from([60, 150, 400])),
+    st.tuples(st.sampled_from(["silence", "stop"]), st.just(0.0), _TICKS),
+    st.tuples(st.just("cap"), st.floats(0.2, 1.0), st.just(1)),
+)
+
+
+def play(host, moves):
+    """Returns the faults that were seen."""
+    faults = 0
+    for move, value, ticks in moves:
+        if move in ("stop", "cap"):
+            host.send(m.Stop())
+        if move == "cap":
+            host.configure({Parameter.MAX_COMMAND_PERMILLE: round(value * 1000)})
+        if move in ("silence", "stop", "cap"):
+            host.wait(ticks * 0.02)
+            continue
+        if not is_armed(host.sample):
+            host.arm(clear_faults=True)
+        for tick in range(ticks):
+            command = pumping(value)(host.rig.state) if move == "pump" else value
+            faults |= host.answer(command * (-1) ** (tick * (move == "flip"))).faults
+    host.wait(1.0)
+    return faults
+
+
+@pytest.mark.parametrize("rig", ["belt", "lab", "desk"])
+@settings(max_examples=12)
+@given(moves=st.lists(_MOVES, min_size=3, max_size=12), seed=st.integers(0, 99))
+@example(moves=[("pump", 0.0, 400), ("hold", 1.0, 150), ("hold", -1.0, 60), ("silence", 0.0, 150)], seed=0)
+def test_no_commands_drive_the_cart_into_an_end_stop(kind, rig, moves, seed):
+    host = homed(kind(rig, seed))
+    faults = play(host, moves)
+    assert not host.rig.touched_end_stop
+    # Nothing is broken here. But on `desk` a spinning pole pulls harder than the motor, as far as a switch.
+    assert not faults & ~(Fault.WATCHDOG | (Fault.LIMIT_SWITCH if rig == "desk" else 0))
+
+
+@needs_toolchain
+@pytest.mark.parametrize("rig", ["belt", "desk"])
+@settings(max_examples=12)
+@given(
+    moves=st.lists(_MOVES, min_size=3, max_size=12),
+    signs=st.sampled_from([None, (1, 1), (1, -1), (-1, 1), (-1, -1)]),
+    start=st.floats(-1, 1),
+)
+def test_nor_do_they_before_homing_whatever_signs_were_uploaded(rig, moves, signs, start):
+    host = Host(NativeRig(rig))
+    host.rig.state[0] = start * host.rig.bench["switch_m"]
+    if signs:
+        host.configure(dict(zip(m.REQUIRED_PARAMETERS, (*signs, 1, 10_000_000, 1000), strict=True)))
+    play(host, moves)
+    assert not host.rig.touched_end_stop
+
+
+def test_the_property_would_fail_without_the_guard(kind):
+    rig = kind()
+    if kind is ServedRig:
+        host = homed(rig)
+        rig.physics.record["guard"]["limit_m"] = math.inf
+    else:
+        host = homed(rig)
+        rig.bench["switch_m"], rig.state[0] = 1.0, 0.1  # The belt has slipped, and the switches are gone.
+    play(host, [("hold", 1.0, 150)])
+    assert rig.touched_end_stop
