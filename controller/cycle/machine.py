@@ -48,6 +48,8 @@ _MAX_SWINGS = 3
 _MAX_LOST_SAMPLES = 200
 # A knock upsets the pole's equation for a third of a second, so only a longer touch is a hand.
 _HAND_S = 0.5
+_STOPPING_S = 0.3
+"""Waiting begins by stopping the cart, since some carts coast."""
 _STEADY_RAD, _STEADY_S, _LET_GO_RAD = 0.008, 0.3, 0.012
 
 CYCLE_FIELDS = [
@@ -177,7 +179,8 @@ def _next_mode(cycle: Record, state: State, guarded: bool) -> int:
         if angle_rad < steering.CATCH_WITHIN_RAD and steering.can_catch(cycle.model, cycle.bounds, state):
             return Mode.CATCHING.value
     elif mode == Mode.WAITING:
-        if cycle.steady_s > _STEADY_S and abs(cycle.held_rad) < 0.5 * cycle.bounds.angle_limit_rad:
+        steady_s = min(cycle.steady_s, mode_s - _STOPPING_S)
+        if steady_s > _STEADY_S and abs(cycle.held_rad) < 0.5 * cycle.bounds.angle_limit_rad:
             return Mode.HELD.value
         if touch.free_s > 2.0 and angle_rad > 2.0 and (cycle.swings_up or position_m > 0.5 * travel_m):
             return Mode.CENTRING.value
@@ -226,7 +229,7 @@ def _drive(cycle: Record, guarded: bool) -> float:
         acceleration = steering.balance(model, state)
     elif mode == Mode.CENTRING:
         acceleration = steering.centre(bounds, state)
-    elif mode == Mode.BRAKING or (mode == Mode.WAITING and cycle.mode_s < 0.3):
+    elif mode == Mode.BRAKING or (mode == Mode.WAITING and cycle.mode_s < _STOPPING_S):
         acceleration = steering.go_at(state, 0.0)
     else:
         return 0.0

@@ -1,0 +1,44 @@
+"""A controller on a hanging rig, in one process."""
+
+from msgspec.structs import replace
+
+from olcpa.controller.core import Controller, Mode, Setup
+from olcpa.controller.registry import AgentRecipe
+from olcpa.plant.profile import load_profile
+from olcpa.plant.simulated_rig import SimulatedRig
+from olcpa.tools.bench.cycle_loop import CycleLoop
+
+
+def altered(rig, **tables):
+    profile = load_profile(rig)
+    changes = {
+        name: replace(getattr(profile, name), **keys) if isinstance(keys, dict) else keys
+        for name, keys in tables.items()
+    }
+    return replace(profile, **changes)
+
+
+def hanging(rig="belt", seed=0, agent="lqr", hand=False, **setup):
+    plant = SimulatedRig(rig, seed, hanging=True, hand=hand)
+    built = AgentRecipe(agent).build(plant.greeting, seed)
+    return CycleLoop(Controller(plant.greeting, built, Setup(**{"swing_up": not hand} | setup)), plant)
+
+
+def reach(loop, mode, within_s=40):
+    assert loop.run(within_s, lambda: loop.controller.mode == mode), loop.controller.notices
+    return loop
+
+
+def balancing(*arguments, **options):
+    return reach(hanging(*arguments, **options), Mode.BALANCING)
+
+
+def modes_during(loop, seconds):
+    """Each mode once for each time that it is entered."""
+    modes = [loop.controller.mode]
+    loop.run(seconds, lambda: loop.controller.mode != modes[-1] and modes.append(loop.controller.mode))
+    return modes
+
+
+def told(loop, words):
+    return sum(words in notice for notice in loop.controller.notices)
