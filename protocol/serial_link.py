@@ -58,6 +58,7 @@ class SerialLink(FramedLink):
         self._baud = baud
         self._terminal: Terminal | None = None
         self._reopen_s = 0.0
+        self._has_read = False
         self._heard: dict[bool, str] = {}
         self._failure = self._open()
         if self._failure:
@@ -78,6 +79,9 @@ class SerialLink(FramedLink):
         if self._failure:
             return self._failure
         noise = self._deframer.noise
+        has_read, self._has_read = self._has_read, False
+        if has_read and not noise:
+            return ""
         if not noise:
             return (
                 f"Nothing is heard at {self._baud} baud. Check that the board runs olcpa's firmware, "
@@ -121,7 +125,9 @@ class SerialLink(FramedLink):
     def _read(self, timeout_s: float) -> bytes:
         if self._terminal:
             try:
-                return self._terminal.read(timeout_s)
+                if data := self._terminal.read(timeout_s):
+                    self._has_read = True
+                    return data
             except OSError:
                 self._lose()
         elif (wait_s := self._reopen_s - time.monotonic()) > 0:

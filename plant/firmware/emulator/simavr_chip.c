@@ -15,7 +15,8 @@
 
 #define CYCLES_PER_MS 16000
 
-// Timer 1's registers, which are at the same addresses on both processors.
+// These are at the same addresses on both processors.
+enum { PCIFR = 0x3B, PCICR = 0x68, PCMSK2 = 0x6D, MEGA_PCINT2_VECTOR = 11 };
 enum { TCCR1A = 0x80, TCCR1B = 0x81, OCR1A = 0x88, OCR1B = 0x8A, COM1A1 = 0x80, COM1B1 = 0x20 };
 
 typedef struct {
@@ -36,6 +37,7 @@ struct chip {
   const pinout *pins;
   avr_ioport_t *ports['L' - 'A' + 1];
   avr_irq_t *uart_input;
+  avr_int_vector_t *pin_change, mega_pin_change;
   int64_t cart_count, pole_count;
   avr_cycle_count_t millisecond_began;
   void (*reset_core)(avr_t *);
@@ -46,7 +48,9 @@ static void log_nothing(avr_t *avr, const int level, const char *format, va_list
 
 static void sleep_no_time(avr_t *avr, avr_cycle_count_t cycles) {}
 
-static avr_cycle_count_t wake(avr_t *avr, avr_cycle_count_t when, void *context) { return 0; }
+// A sleeping chip skips to its next timer. This one repeats, or a chip that fell asleep just as it was due
+// would skip past several edges.
+static avr_cycle_count_t wake(avr_t *avr, avr_cycle_count_t when, void *context) { return avr->cycle + 1; }
 
 static void on_uart_output(avr_irq_t *irq, uint32_t byte, void *context) {
   wires *w = ((chip *)context)->wires;
@@ -63,16 +67,17 @@ static void on_reset(avr_t *avr) {
 static avr_ioport_t *port_of(chip *c, pin p) { return c->ports[p.port - 'A']; }
 
 // Straight into the register: through simavr's pin IRQs, a low level on INT0 would be polled every cycle.
-static void set_inputs(chip *c, pin first, uint8_t mask, uint8_t levels) {
-  avr_ioport_t *port = port_of(c, first);
-  uint8_t *data = c->avr->data;
-  uint8_t changed = (data[port->r_pin] ^ levels << first.bit) & mask << first.bit;
-  data[port->r_pin] ^= changed;
-  if (port->r_pcint && (changed & data[port->r_pcint])) avr_raise_interrupt(c->avr, &port->pcint);
+static uint8_t set_inputs(chip *c, pin first, uint8_t mask, uint8_t levels) {
+  uint8_t *inputs = &c->avr->data[port_of(c, first)->r_pin];
+  uint8_t changed = (*inputs ^ levels << first.bit) & mask << first.bit;
+  *inputs ^= changed;
+  return changed;
 }
 
 static void set_encoders(chip *c) {
-  set_inputs(c, c->pins->first_encoder, 0x0F, encoder_lines(c->wires, c->cart_count, c->pole_count));
+  uint8_t lines = encoder_lines(c->wires, c->cart_count, c->pole_count);
+  uint8_t changed = set_inputs(c, c->pins->first_encoder, 0x0F, lines);
+  if (changed & c->avr->data[PCMSK2]) avr_raise_interrupt(c->avr, c->pin_change);
 }
 
 static int is_set(chip *c, avr_io_addr_t address, pin p) { return c->avr->data[address] >> p.bit & 1; }
@@ -157,6 +162,14 @@ chip *chip_open(const char *program, const char *processor, uint32_t eeprom, wir
   avr->custom.data = c;
   for (avr_io_t *io = avr->io_port; io; io = io->next) {
     if (!strcmp(io->kind, "port")) c->ports[((avr_ioport_t *)io)->name - 'A'] = (avr_ioport_t *)io;
+  }
+  c->pin_change = &port_of(c, c->pins->first_encoder)->pcint;
+  if (!c->pin_change->vector) {  // simavr's Mega lacks the interrupt of port K.
+    c->pin_change = &c->mega_pin_change;
+    c->pin_change->vector = MEGA_PCINT2_VECTOR;
+    c->pin_change->enable = (avr_regbit_t)AVR_IO_REGBIT(PCICR, 2);
+    c->pin_change->raised = (avr_regbit_t)AVR_IO_REGBIT(PCIFR, 2);
+    avr_register_vector(avr, c->pin_change);
   }
   avr_ioctl(avr, AVR_IOCTL_EEPROM_SET, &(avr_eeprom_desc_t){.ee = (uint8_t *)&eeprom, .size = sizeof eeprom});
   c->uart_input = avr_io_getirq(avr, AVR_IOCTL_UART_GETIRQ('0'), UART_IRQ_INPUT);

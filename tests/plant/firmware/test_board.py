@@ -1,0 +1,147 @@
+"""The sketch itself, and what only the binary can show: pins, timers and interrupts."""
+
+import math
+from pathlib import Path
+
+import pytest
+
+from olcpa.common.errors import OlcpaError
+from olcpa.plant.emulator import toolchain
+from olcpa.plant.emulator.rig import EmulatedRig
+from olcpa.plant.emulator.toolchain import Board
+from olcpa.plant.sketch import SKETCH, write_sketch
+from olcpa.protocol import messages as m
+from olcpa.protocol.framing import frame
+from olcpa.protocol.messages import Fault, Status
+from support.firmware import SHORT_BELT, Host, homed, needs_toolchain
+from support.processes import olcpa
+
+
+@needs_toolchain
+@pytest.mark.parametrize(
+    ("board", "config"),
+    [(Board.MEGA, {}), (Board.NANO, {"BRIDGE_HAS_DIRECTION_PIN": 1})],
+    ids=["mega", "nano"],
+)
+def test_the_other_boards_and_bridge_home_and_drive_both_ways(board, config):
+    with EmulatedRig(SHORT_BELT, board=board, config=config) as rig:
+        host = homed(rig)
+        for command in (0.5, -0.25, -1.0, 1.0, 0.0):
+            assert host.answer(command).applied == (command,) and rig.drive == command
+        assert host.drive(0.0, seconds=0.5).readings[0] == pytest.approx(rig.state[0], abs=3e-4)
+
+
+@needs_toolchain
+def test_it_keeps_50_hz_and_a_command_takes_effect_within_half_a_period():
+    with EmulatedRig() as rig:
+        host = Host(rig)
+        host.arm()
+        start, start_s = host.sample, rig.time_s
+        host.send(m.Command(host.token, host.sample.sequence, (0.25,)))
+        while not rig.drive:
+            rig.step()
+        assert rig.time_s - start_s < 0.005  # The sample took another 4 ms to arrive.
+        for _ in range(250):
+            host.send(m.Ping(0))
+            host.receive(m.Sample)
+        assert host.sample.time_us - start.time_us == (host.sample.sequence - start.sequence) * 20_000 == 5e6
+        assert rig.time_s - start_s == pytest.approx(5.0, abs=0.0015)
+
+
+def spin_encoders(host, cart_per_s, pole_per_s):
+    """Turn the encoders for a second, while the host answers every sample. True if the counts held."""
+    rig = host.rig
+    rig.bench["pole_gain"] = 0.0
+    before, step = host.drive(0.0, seconds=0.1), rig.step
+    edges = {"cart_counts": cart_per_s / 1e3, "pole_counts": pole_per_s / 1e3}
+
+    def spinning_step():
+        for name, count in edges.items():
+            rig.bench[name] += count
+        return step()
+
+    rig.step, start = spinning_step, rig.steps
+    for _ in range(50):
+        host.answer(0.0)
+    rig.step, steps = step, rig.steps - start
+    for _ in range(3):
+        host.answer(0.0)
+    moved = zip(host.sample.readings, before.readings, host.greeting.readings, strict=True)
+    counted = [(now - then) / channel.scale for now, then, channel in moved]
+    return counted == pytest.approx([count * steps for count in edges.values()], abs=0.5)
+
+
+@needs_toolchain
+def test_counts_are_exact_at_the_documented_rate_and_a_fault_far_beyond_it():
+    with EmulatedRig(SHORT_BELT) as rig:
+        host = Host(rig)
+        assert spin_encoders(host, 36_000, -24_000) and not host.sample.faults
+        host.wait(0.5)
+        host.home()
+        assert spin_encoders(host, 0, 60_000) and host.sample.status == Status.ARMED
+        assert not spin_encoders(host, 0, 120_000) and host.sample.faults & Fault.POLE_ENCODER
+
+
+@needs_toolchain
+def test_a_flood_of_requests_holds_up_neither_the_samples_nor_the_watchdog():
+    with EmulatedRig() as rig:
+        host = Host(rig)
+        host.arm()
+        first = host.answer(0.25).sequence
+        rig.write(frame(host.codec.encode(m.Hello(1))) * 300)
+        samples = [host.receive(m.Sample) for _ in range(12)]
+        assert [sample.sequence - first for sample in samples] == list(range(1, 13))
+        assert samples[5].faults == Fault.WATCHDOG and not samples[5].status & Status.ARMED
+
+
+@needs_toolchain
+def test_the_pole_counts_on_through_whole_turns():
+    with EmulatedRig() as rig:
+        host = Host(rig)
+        error_rad = host.sample.readings[1] - rig.state[2]
+        rig.state[3] = -25.0
+        for _ in range(100):
+            host.answer(0.0)
+        rig.physics.hold(10.0)
+        for _ in range(40):
+            host.answer(0.0)
+        assert rig.state[2] < -3 * math.tau
+        assert host.sample.readings[1] - error_rad == pytest.approx(rig.state[2], abs=0.01)
+
+
+def test_the_command_writes_a_sketch_named_after_its_folder_and_keeps_the_users_edits():
+    assert olcpa("firmware", "sketches/my_rig").returncode == 0
+    written = {path.name for path in Path("sketches/my_rig").iterdir()}
+    assert written == {path.name for path in SKETCH.iterdir()} - {"olcpa_rig.ino"} | {"my_rig.ino"}
+    Path("sketches/my_rig/config.h").write_text("mine")
+    Path("sketches/my_rig/rig.c").unlink()
+    result = olcpa("firmware", "sketches/my_rig")
+    assert result.returncode == 1 and "--force" in result.stderr
+    assert (
+        Path("sketches/my_rig/config.h").read_text() == "mine" and not Path("sketches/my_rig/rig.c").exists()
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("my rig", "refuse"), ("notes", "a file"), ("blink", "another sketch")]
+)
+def test_a_folder_that_cannot_hold_the_sketch_is_refused(name, words):
+    Path("notes").touch()
+    Path("blink").mkdir()
+    Path("blink/other.ino").touch()
+    with pytest.raises(OlcpaError, match=words):
+        write_sketch(Path(name), overwrite=True)
+
+
+@pytest.mark.parametrize(
+    ("rig", "words"), [("stepper", "not a stepper"), ("paper", "needs limits.end_stop_m")]
+)
+def test_a_rig_that_the_firmware_cannot_drive_is_refused(rig, words):
+    with pytest.raises(OlcpaError, match=words):
+        EmulatedRig(rig)
+
+
+def test_without_the_toolchain_it_says_what_to_install(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(OlcpaError, match=r"needs arduino-builder.*apt install"):
+        toolchain.build_simavr_chip()

@@ -1,0 +1,82 @@
+import random
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from olcpa.common.errors import OlcpaError
+from olcpa.plant.line_faults import Direction, LineFaults, parse_faults
+from olcpa.plant.pty_link import Pty
+from olcpa.protocol.framing import Deframer, frame
+
+PORT = Path("port")
+
+
+def sent_through(count, **faults):
+    """The frames that arrive, with their times, of `count` sent 20 ms apart."""
+    direction, arrived = Direction(LineFaults(**faults), random.Random(0), faults.get("latency", 0.0)), []
+    for number in range(count):
+        direction.put(frame(number.to_bytes(34, "big")), number * 0.02)
+        while (at_s := direction.next_arrival_s) < (number + 1) * 0.02:
+            arrived += [(at_s, data) for data in direction.arrivals(at_s)]
+    return arrived
+
+
+def numbers_in(arrived):
+    deframer = Deframer()
+    deframer.feed(b"".join(data for _, data in arrived))
+    return [int.from_bytes(message, "big") for message in deframer.messages], deframer.damaged_frames
+
+
+def test_bytes_take_their_time_on_the_wire():
+    ((at_s, data),) = sent_through(1, baud=115_200, latency=0.016)
+    assert len(data) == 41 and at_s == pytest.approx(0.016 + 410 / 115_200)
+
+
+def test_jitter_delays_frames_but_keeps_their_order():
+    arrived = sent_through(500, jitter=0.05)
+    delays_s = [at_s - number * 0.02 for number, (at_s, _) in enumerate(arrived)]
+    assert numbers_in(arrived)[0] == list(range(len(arrived))) and 0.045 < max(delays_s) <= 0.05
+
+
+@pytest.mark.parametrize("fault", ["loss", "corruption"])
+def test_the_share_of_frames_that_is_asked_for_goes_missing(fault):
+    numbers, damaged = numbers_in(sent_through(10_000, **{fault: 0.02}))
+    assert 160 < 10_000 - len(numbers) < 240
+    assert damaged == 0 if fault == "loss" else damaged >= 10_000 - len(numbers)
+
+
+def test_faults_are_read_by_name():
+    texts = ["baud=9600", " Loss=0.5", "reset=3", "reset=1.5", "hang=2", "motor-dead"]
+    assert parse_faults(texts, ["hang", "motor-dead"]) == (
+        LineFaults(baud=9600, loss=0.5, reset=(3.0, 1.5)),
+        {"hang": 2.0, "motor-dead": 0.0},
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("los=0.1", "Did you mean 'loss'"),
+        ("loss", "needs a number"),
+        ("loss=2%", "needs a number"),
+        ("jitter=nan", "needs a number"),
+        ("reset=-1", "needs a number"),
+        ("loss=2", "<= 1.0.*loss"),
+        ("baud=9.5", "int.*baud"),
+    ],
+)
+def test_a_mistyped_fault_is_named(text, words):
+    with pytest.raises(OlcpaError, match=words):
+        parse_faults([text])
+
+
+def test_only_a_link_left_by_a_dead_plant_is_replaced():
+    Path("notes").write_text("mine")
+    Path("shortcut").symlink_to("a file that was moved")
+    PORT.symlink_to("/dev/pts/no longer there")
+    with closing(Pty(PORT)):
+        for path in (PORT, Path("notes"), Path("shortcut")):
+            with pytest.raises(OlcpaError, match="already exists"):
+                Pty(path)
+    assert sorted(path.name for path in Path().iterdir()) == ["notes", "shortcut"]
