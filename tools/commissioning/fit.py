@@ -129,8 +129,8 @@ def fit_rig(recordings: Sequence[Recording], base: Profile) -> Fit:
 
 def _too_calm(name: str) -> OlcpaError:
     return OlcpaError(
-        f"The pole moves too little in {name}. Record it swinging, falling or being pushed. "
-        "To fit the cart of a CSV file alone, pass --angle none."
+        f"The pole moves too little in {name}. Record it swinging, falling or being pushed; "
+        "a simulation takes --hanging or --push. To fit the cart of a CSV file alone, pass --angle none."
     )
 
 

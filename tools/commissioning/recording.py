@@ -69,7 +69,7 @@ def from_samples(
 
 def least_swing_rad(angle_rad: Floats) -> float:
     """A pole that moves by less shows more of its encoder than of itself."""
-    return 12 * max(encoder_step(angle_rad), 2e-4)
+    return 8 * max(encoder_step(angle_rad), 2e-4)
 
 
 def encoder_step(values: Floats) -> float:

@@ -18,7 +18,7 @@ from olcpa.tools.commissioning.recording import Recording, least_swing_rad
 
 # A window's length, in radians of the pole's small swing.
 _HANGING_WINDOW = 9.0
-_UPRIGHT_WINDOW = 3.0
+_UPRIGHT_WINDOW = 4.5
 # With no pole to show how the speed changes, short windows would each just take their own speed.
 _CART_WINDOW = 60.0
 _CARRIED = Actuator(kind="acceleration", max_acceleration_m_per_s2=1.0, max_speed_m_per_s=1e4)
