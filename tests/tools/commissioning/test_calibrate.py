@@ -73,7 +73,7 @@ RIGS = {
     "desk": load_profile("desk"),
     "stiff motor": changed("desk", "actuator", dead_zone=0.19),
     "strong motor": changed("desk", "actuator", max_force_n=40.0),
-    "free-running cart": changed("belt", "mechanics", cart_viscous_n_s_per_m=0.5, cart_coulomb_n=0.05),
+    "free-running cart": changed("belt", "mechanics", cart_viscous_n_s_per_m=0.0, cart_coulomb_n=0.01),
     "coarse encoders": changed("belt", "sensors", position_step_m=5e-4, angle_step_rad=math.tau / 400),
     "swinging pole": replace(load_profile("belt"), hanging=Hanging(swing_rad=1.5, track_share=0.9)),
 }
@@ -140,6 +140,23 @@ def test_it_names_a_fault_and_leaves_the_motor_off(mishaps, words):
             calibrate(rig)
         assert rig.drive == 0
         assert rig.touched_end_stop == (Mishap.SWITCHES_SHORTED in mishaps)
+
+
+@pytest.mark.parametrize(
+    ("backward_gain", "words"), [(0.0, "moves one way only"), (-1.0, "same way for both")]
+)
+def test_it_names_a_bridge_that_cannot_reverse(backward_gain, words):
+    with NativeRig("belt") as rig:
+        step = rig.step
+
+        def miswired_step():
+            rig.bench["motor_gain"] = backward_gain if rig.wires["motor_b"] > rig.wires["motor_a"] else 1.0
+            return step()
+
+        rig.step = miswired_step
+        with pytest.raises(OlcpaError, match=words):
+            calibrate(rig)
+        assert not rig.touched_end_stop
 
 
 def test_it_finds_counts_that_are_wrong_in_the_sketch():
