@@ -10,7 +10,7 @@ import numpy.typing as npt
 
 from olcpa.common.errors import OlcpaError
 from olcpa.common.generator import Stream, seeded
-from olcpa.common.kernel import compiled_for
+from olcpa.common.kernel import compiled_for, quick_reference
 from olcpa.common.records import new_record
 from olcpa.controller.agent import SUCCESS_TICKS
 from olcpa.controller.estimation import ANGLE, POSITION, state_scales
@@ -39,7 +39,7 @@ class PlantEnv(gymnasium.Env[Vector, Vector]):
         self.dt = plant.period_s
         self._inputs = new_record(input_fields(plant, plant.is_cart_pole, past_commands))
         set_up_inputs(self._inputs, plant, plant.is_cart_pole)
-        self._values = self._inputs["values"]
+        self._values, self._reference = self._inputs["values"], quick_reference(self._inputs)
         self._readings, self._applied = np.zeros(len(plant.readings)), np.zeros(len(plant.actions))
         self._observe = compiled_for(observe, self._inputs, self._readings, self._applied, 0.0, True, False)
         self._scales = state_scales(plant)
@@ -62,7 +62,7 @@ class PlantEnv(gymnasium.Env[Vector, Vector]):
         watching: bool = False,
     ) -> Vector:
         self._readings[:], self._applied[:] = readings, applied
-        self._observe(self._inputs, self._readings, self._applied, elapsed_s, new_trial, watching)
+        self._observe(self._reference, self._readings, self._applied, elapsed_s, new_trial, watching)
         observation: Vector = self._values.astype(np.float32)
         return observation
 

@@ -26,23 +26,32 @@ class Normaliser(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """The mean and variance of every observation so far."""
+    """Of every observation so far. Each batch adds to the fourth moment about the mean as it then stands."""
 
     mean: Array
     variance: Array
+    fourth: Array
+
+    @classmethod
+    def unit(cls, size: int) -> "Moments":
+        return cls(np.zeros(size), np.ones(size), np.zeros(size))
 
     def including(self, observations: Array, count_so_far: int) -> "Moments":
         share = len(observations) / (count_so_far + len(observations))
-        weights = np.full(len(observations), 1 / len(observations), observations.dtype)
-        mean = weights @ observations
-        deviations = observations - mean
-        variance = weights @ np.square(deviations, out=deviations)
-        shift = mean - self.mean
+        mean = self.mean + share * (observations.mean(axis=0, dtype=float) - self.mean)
+        squares = observations - mean
+        squares *= squares
         return Moments(
-            self.mean + share * shift,
-            (1 - share) * self.variance + share * variance + share * (1 - share) * shift**2,
+            mean,
+            (1 - share) * (self.variance + (self.mean - mean) ** 2) + share * squares.mean(axis=0),
+            (1 - share) * self.fourth + share * np.einsum("si,si->i", squares, squares) / len(squares),
         )
 
     def normaliser(self) -> Normaliser:
-        gain = 1 / np.sqrt(self.variance + _LEAST_VARIANCE)
+        """Divides by the standard deviation, or by more where the tails are heavier than a Gaussian's.
+
+        Otherwise a rare contact force would be the loudest input, and a few states would set every step.
+        """
+        variance = self.variance + _LEAST_VARIANCE
+        gain = 1 / np.sqrt(np.maximum(variance, self.fourth / (3 * variance)))
         return Normaliser(self.mean.astype(np.float32), gain.astype(np.float32))

@@ -71,19 +71,12 @@ class Surrogate:
         of_mean = network.backward(parameters, self._values, self._slopes, pull)
         return np.concatenate([of_mean, weights @ (self._noise**2 - 1)])
 
-    def fisher_product(self, stride: int = 1) -> Callable[[Array], Array]:
-        """Multiplication by the Hessian of the mean KL divergence over every `stride`th state."""
+    def fisher_product(self, direction: Array) -> Array:
+        """The Hessian of the mean KL divergence, times `direction`."""
         network, parameters, _ = self.policy
-        values = [np.ascontiguousarray(value[::stride]) for value in self._values]
-        slopes = [np.ascontiguousarray(slope[::stride]) for slope in self._slopes]
-        precision = 1 / (self._deviation**2 * len(values[0]))
-
-        def product(direction: Array) -> Array:
-            pull = network.tangent(parameters, values, slopes, direction) * precision
-            of_mean = network.backward(parameters, values, slopes, pull)
-            return np.concatenate([of_mean, 2 * direction[network.weight_count :]])
-
-        return product
+        point = parameters, self._values, self._slopes
+        pull = network.tangent(*point, direction) / (self._deviation**2 * len(self._noise))
+        return np.concatenate([network.backward(*point, pull), 2 * direction[network.weight_count :]])
 
     def scores(self, direction: Array) -> tuple[Array, Array]:
         """(a, b) such that log pi changes along `direction` at the rate a . noise + b . (noise^2 - 1)."""
@@ -140,8 +133,9 @@ def natural_gradient(surrogate: Surrogate, previous: Array, settings: TrainingSe
     Momentum on the plain gradient leaks stale terms into those directions, and stalls learning.
     """
     target = surrogate.gradient + settings.damping * settings.momentum * previous
-    product = surrogate.fisher_product(settings.fisher_stride)
-    return conjugate_gradients(product, target, settings.damping, settings.conjugate_gradient_steps)
+    return conjugate_gradients(
+        surrogate.fisher_product, target, settings.damping, settings.conjugate_gradient_steps
+    )
 
 
 def line_search(

@@ -13,19 +13,18 @@ Share = Annotated[float, Meta(gt=0, le=1)]
 
 
 class TrainingSettings(Table, frozen=True, kw_only=True):
-    discount: Annotated[float, Meta(gt=0, lt=1)] = 0.99
-    gae_lambda: Fraction = 0.95
+    discount: Annotated[float, Meta(gt=0, lt=1)] = 0.995
+    gae_lambda: Fraction = 0.9
     batch_steps: Annotated[int, Meta(ge=64, le=100_000)] = 2000
     environments: Annotated[int, Meta(ge=1, le=64)] = 8
     policy_layers: Widths = (64, 64)
-    initial_deviation: Annotated[float, Meta(ge=0.001, le=10)] = 0.6
-    max_divergence: Share = 0.03
+    initial_deviation: Annotated[float, Meta(ge=0.001, le=10)] = 0.5
+    max_divergence: Share = 0.05
     final_divergence: Share = 0.002
     penalty_weight: Annotated[float, Meta(ge=0, le=1e6)] = 0.2
-    momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.5
+    momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.8
     damping: Annotated[float, Meta(ge=1e-6, le=1000)] = 0.1
     conjugate_gradient_steps: Count = 12
-    fisher_stride: Annotated[int, Meta(ge=1, le=16)] = 1
     value_layers: Widths = (128, 128)
     value_learning_rate: Annotated[float, Meta(gt=0, le=0.1)] = 0.001
     value_epochs: Annotated[int, Meta(ge=1, le=100)] = 4

@@ -70,7 +70,7 @@ class Trainer:
         random = random_for(seed, Draws.WEIGHTS)
         network = Network(sizes, "tanh")
         log_deviation = np.full(sizes[-1], math.log(settings.initial_deviation), np.float32)
-        moments = Moments(np.zeros(sizes[0]), np.ones(sizes[0]))
+        moments = Moments.unit(sizes[0])
         parameters = np.concatenate([network.initial_weights(random), log_deviation])
         policy = GaussianPolicy(network, parameters, moments.normaliser())
         value = ValueFunction((sizes[0], *settings.value_layers, 1), random)

@@ -78,7 +78,7 @@ def test_a_fisher_product_agrees_with_the_divergences_second_differences(seed):
         )
         for nudge in 1e-4 * np.eye(len(along))
     ]
-    product = batch.surrogate.fisher_product()(batch.direction)
+    product = batch.surrogate.fisher_product(batch.direction)
     assert product == pytest.approx(np.array(expected) / 4e-8, rel=1e-4, abs=1e-5)
 
 
@@ -146,7 +146,14 @@ def test_no_advantage_means_no_step():
 
 def test_running_moments_are_those_of_all_observations():
     observations = np.random.default_rng(0).normal([5, -1], [0.1, 3], (300, 2))
-    moments = Moments(np.zeros(2), np.ones(2))
+    moments = Moments.unit(2)
     for start, end in ((0, 10), (10, 250), (250, 300)):
         moments = moments.including(observations[start:end], start)
-    assert np.allclose(moments, (observations.mean(axis=0), observations.var(axis=0)))
+    assert np.allclose(moments[:2], (observations.mean(axis=0), observations.var(axis=0)))
+
+
+def test_a_gaussian_input_is_standardised_and_a_rare_spike_is_not_amplified():
+    observations = np.column_stack([np.random.default_rng(0).normal(5, 3, 5000), np.arange(5000) % 500 == 0])
+    inputs = Moments.unit(2).including(observations, 0).normaliser()(observations)
+    assert inputs[:, 0].std() == pytest.approx(1, abs=0.05)
+    assert inputs[:, 1].max() == pytest.approx(3**0.5, abs=0.05)

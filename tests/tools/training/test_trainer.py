@@ -80,8 +80,8 @@ def test_hopper_learns():
     assert history[0].mean_return < 50 and min(trainer.evaluate()) > 180
     for each in history:
         assert each.divergence <= trainer.settings.max_divergence
-        penalty = 0.99 / 0.01 * each.span * np.sqrt(each.divergence / 2)
-        assert each.bound == pytest.approx((each.gain - penalty) / 0.01)
+        penalty = 0.995 / 0.005 * each.span * np.sqrt(each.divergence / 2)
+        assert each.bound == pytest.approx((each.gain - penalty) / 0.005)
 
 
 @pytest.mark.parametrize("name", ["Slider", "Parts", "Unbounded"])
