@@ -1,4 +1,4 @@
-"""The modes of the cycle, and what leads from each to the next."""
+"""The cycle's record, and what it does with each sample in each mode."""
 
 import math
 from enum import IntEnum
@@ -22,6 +22,7 @@ from olcpa.controller.cycle.model import MODEL_FIELDS, State
 from olcpa.controller.cycle.modes import Mode
 from olcpa.controller.cycle.touch import TOUCH_FIELDS, feel, start_feeling
 from olcpa.controller.cycle.tracking import look_ahead, track
+from olcpa.controller.cycle.transitions import STOPPING_S, is_held, next_mode
 from olcpa.protocol.messages import Status
 
 
@@ -46,22 +47,19 @@ _REFIT_S = 0.25
 _USUAL_SWING_S, _MAX_SWING_S = 6.0, 25.0
 _MAX_SWINGS = 3
 _MAX_LOST_SAMPLES = 200
-# A knock upsets the pole's equation for a third of a second, so only a longer touch is a hand.
-_HAND_S = 0.5
-_STOPPING_S = 0.3
-"""Waiting begins by stopping the cart, since some carts coast."""
-_STEADY_RAD, _STEADY_S, _LET_GO_RAD = 0.008, 0.3, 0.012
+_SUSPECT_S = 2.5
+_STEADY_RAD = 0.008
 
 CYCLE_FIELDS = [
     ("bounds", steering.BOUNDS_FIELDS),
     *integers("swings_up", "mode", "news", "failed_fits", "failed_swings"),
     *integers("seeded"),  # Whether the agent has been given this fit.
     *integers("fit_is_closed"),  # A touch has spoiled the fit's sums, so the model stays as it is.
-    *integers("touched_in_trial"),  # The present touch began while the agent balanced.
+    *floats("suspect_s"),  # Counts down from a touch in a trial. A hand that is felt by then was that touch.
     *floats("mode_s", "refit_s"),
     *floats("swung_s"),  # Spent on swinging up since the last trial.
     *floats("aim"),  # The energy that the swing-up aims for, which near misses correct.
-    *integers("rose"),
+    *integers("rose"),  # Whether the pole was rising a tick ago.
     *floats("held_rad", "steady_s"),  # A slow mean of the angle, and how long the pole has stayed near it.
     *floats("estimate", shape=(4,)),
     ("model", MODEL_FIELDS),
@@ -100,7 +98,8 @@ def _take(cycle: Record, position_m: float, angle_rad: float, applied: float, gu
             feel(cycle.touch, cycle.fit, period_s)
             touched = cycle.touch.touched_s > 0.0
             cycle.fit_is_closed |= touched and learn
-            cycle.touched_in_trial = touched and (cycle.touched_in_trial != 0 or cycle.mode == Mode.BALANCING)
+            in_trial = cycle.mode == Mode.BALANCING
+            cycle.suspect_s = _SUSPECT_S if touched and in_trial else max(cycle.suspect_s - period_s, 0.0)
     drift_rad = wrap_angle(angle_rad - cycle.model.upright_rad - cycle.held_rad)
     cycle.held_rad = wrap_angle(cycle.held_rad + drift_rad * period_s / (0.2 + period_s))
     cycle.steady_s = cycle.steady_s + period_s if abs(drift_rad) < _STEADY_RAD else 0.0
@@ -133,73 +132,6 @@ def _identify(cycle: Record) -> float:
 
 
 @kernel
-def _has_fallen(cycle: Record, guarded: bool) -> bool:
-    """By the readings, as on a plant that runs its own trials."""
-    history, bounds = cycle.history, cycle.bounds
-    angle_rad = wrap_angle(history.angles_rad[0] - cycle.model.upright_rad)
-    return guarded or abs(angle_rad) > bounds.angle_limit_rad or abs(history.positions_m[0]) > bounds.travel_m
-
-
-@kernel
-def _is_calm(cycle: Record, state: State) -> bool:
-    """Whether a caught pole is about as near rest as a plant's own trials start."""
-    bounds, frequency = cycle.bounds, math.sqrt(cycle.model.toppling_per_s2)
-    room_m, room_rad = 0.15 * bounds.travel_m, 0.15 * bounds.angle_limit_rad
-    cart_is_calm = abs(state[0]) < room_m and abs(state[1]) < 0.4 * room_m * frequency
-    pole_is_calm = abs(state[2]) < room_rad and abs(state[3]) < room_rad * frequency
-    return bool((cart_is_calm or cycle.mode_s > 4.0) and (pole_is_calm or cycle.mode_s > 6.0))
-
-
-@kernel
-def _is_held(cycle: Record) -> bool:
-    """Whether the motor works against a hand."""
-    touch = cycle.touch
-    if cycle.mode == Mode.WAITING or cycle.mode == Mode.HELD or touch.free_s > 0.0:
-        return False
-    if cycle.mode == Mode.CATCHING:
-        # The filter lags, so a hand that has just let go is still felt at first.
-        return bool(cycle.mode_s > 0.3 and touch.touched_s > 0.15)
-    return bool(touch.touched_s > _HAND_S)
-
-
-@kernel
-def _next_mode(cycle: Record, state: State, guarded: bool) -> int:
-    """The transitions between the modes that have a model. `state` is that when a command takes effect."""
-    mode, mode_s, touch, travel_m = cycle.mode, cycle.mode_s, cycle.touch, cycle.bounds.travel_m
-    position_m, velocity_m_per_s, angle_rad = abs(state[0]), abs(state[1]), abs(state[2])
-    if _is_held(cycle):
-        return Mode.WAITING.value
-    if mode == Mode.BRAKING:
-        if velocity_m_per_s < 0.1 * travel_m or mode_s > 1.0:
-            return Mode.CENTRING.value
-    elif mode == Mode.CENTRING:
-        if (position_m < 0.04 * travel_m and velocity_m_per_s < 0.03 * travel_m) or mode_s > 4.0:
-            return Mode.SWINGING_UP.value if cycle.swings_up else Mode.WAITING.value
-    elif mode == Mode.SWINGING_UP:
-        if angle_rad < steering.CATCH_WITHIN_RAD and steering.can_catch(cycle.model, cycle.bounds, state):
-            return Mode.CATCHING.value
-    elif mode == Mode.WAITING:
-        steady_s = min(cycle.steady_s, mode_s - _STOPPING_S)
-        if steady_s > _STEADY_S and abs(cycle.held_rad) < 0.5 * cycle.bounds.angle_limit_rad:
-            return Mode.HELD.value
-        if touch.free_s > 2.0 and angle_rad > 2.0 and (cycle.swings_up or position_m > 0.5 * travel_m):
-            return Mode.CENTRING.value
-    elif mode == Mode.HELD:
-        if abs(cycle.held_rad) > 0.6 * cycle.bounds.angle_limit_rad:
-            return Mode.WAITING.value
-        if (cycle.estimate[2] - cycle.held_rad) * math.copysign(1.0, cycle.estimate[2]) > _LET_GO_RAD:
-            return Mode.CATCHING.value
-    elif mode == Mode.CATCHING:
-        if angle_rad > steering.CATCH_WITHIN_RAD or guarded:
-            return Mode.BRAKING.value
-        if mode_s > 0.5 and touch.free_s > 0.5 and _is_calm(cycle, state) and not _has_fallen(cycle, False):
-            return Mode.BALANCING.value
-    elif _has_fallen(cycle, guarded):
-        return Mode.BRAKING.value
-    return int(mode)
-
-
-@kernel
 def _correct_aim(cycle: Record, state: State) -> None:
     """If the swing-up is slow, learn from each near miss: aim higher if it fell short, and lower if not."""
     rises = state[2] * state[3] < 0.0
@@ -213,11 +145,11 @@ def _drive(cycle: Record, guarded: bool) -> float:
     """Follow the transitions, and give the mode's command."""
     model, bounds = cycle.model, cycle.bounds
     state = look_ahead(cycle.estimate, model, cycle.history)
-    mode = _next_mode(cycle, state, guarded)
+    mode = next_mode(cycle, state, guarded)
     if mode != cycle.mode:
-        if _is_held(cycle):
-            cycle.news = News.HAND_FELT_IN_TRIAL.value if cycle.touched_in_trial else News.HAND_FELT.value
-            cycle.touched_in_trial = False
+        if is_held(cycle):
+            cycle.news = News.HAND_FELT_IN_TRIAL.value if cycle.suspect_s > 0.0 else News.HAND_FELT.value
+            cycle.suspect_s = 0.0
         if mode == Mode.BALANCING:
             cycle.swung_s, cycle.failed_swings = 0.0, 0
         cycle.mode, cycle.mode_s = mode, 0.0
@@ -229,7 +161,7 @@ def _drive(cycle: Record, guarded: bool) -> float:
         acceleration = steering.balance(model, state)
     elif mode == Mode.CENTRING:
         acceleration = steering.centre(bounds, state)
-    elif mode == Mode.BRAKING or (mode == Mode.WAITING and cycle.mode_s < _STOPPING_S):
+    elif mode == Mode.BRAKING or (mode == Mode.WAITING and cycle.mode_s < STOPPING_S):
         acceleration = steering.go_at(state, 0.0)
     else:
         return 0.0
