@@ -16,6 +16,9 @@ _CRC_RESIDUE = 0x2144DF1C  # The CRC of any message followed by its own CRC.
 _FULL_BLOCK = 254
 _MAX_FRAME_BYTES = (MAX_MESSAGE_BYTES + _CRC_BYTES) * (_FULL_BLOCK + 1) // _FULL_BLOCK + 2
 _NOISE_BYTES = 48
+# A read this short has emptied the stream, so a caller who looks again just after it is spared a system call.
+_SHORT_READ_BYTES = 256
+_JUST_NOW_S = 0.0002
 
 
 def frame(message: bytes) -> bytes:
@@ -95,6 +98,7 @@ class FramedLink(Link):
         self.address = address
         self._deframer = Deframer()
         self._messages = self._deframer.messages
+        self._empty_until_s = 0.0
 
     @abstractmethod
     def _write(self, data: bytes) -> None: ...
@@ -110,12 +114,18 @@ class FramedLink(Link):
         messages = self._messages
         if messages:
             return messages.popleft()
-        deadline_s = self.now_s() + timeout_s
+        now_s = self.now_s()
+        if timeout_s <= 0.0 and now_s < self._empty_until_s:
+            self._empty_until_s = 0.0
+            return None
+        deadline_s = now_s + timeout_s
         while True:
             if data := self._read(timeout_s if timeout_s > 0.0 else 0.0):
                 self._deframer.feed(data)
                 self.damaged_frames = self._deframer.damaged_frames
                 if messages:
+                    if len(data) < _SHORT_READ_BYTES:
+                        self._empty_until_s = self.now_s() + _JUST_NOW_S
                     return messages.popleft()
             if timeout_s <= 0.0 or (timeout_s := deadline_s - self.now_s()) <= 0.0:
                 return None
