@@ -118,15 +118,16 @@ class PlantServer:
         )
 
     def _simulate(self) -> None:
-        while self._pushes and self._pushes[-1][0] <= self._running_ticks * self.greeting.period_s:
-            self.plant.push(self._pushes.pop()[1])
-        self._running_ticks += 1
         if self._trial_due and self.interlock.armed:
             self.counts.trials += 1
             self._command, self._clamped = self._idle, False
             self.observation = self.plant.start_trial()
         else:
+            # A push waits for a tick that advances, since the start of a trial would wipe it out.
+            while self._pushes and self._pushes[-1][0] <= self._running_ticks * self.greeting.period_s:
+                self.plant.push(self._pushes.pop()[1])
             self.observation = self.plant.advance(self._command if self.interlock.armed else None)
+        self._running_ticks += 1
 
     def _greet(self, hello: m.Hello, sender: bytes, now_s: float) -> m.Message:
         if hello.controller_id != self._owner_id:
