@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from msgspec import Struct
 
-from olcpa.protocol.messages import Greeting
+from olcpa.protocol.messages import Greeting, Status
 
 
 class Observation(Struct, frozen=True, gc=False):
@@ -15,6 +15,10 @@ class Observation(Struct, frozen=True, gc=False):
     status: int = 0
     faults: int = 0
     reward: float = 0.0
+
+    @property
+    def fallen(self) -> bool:
+        return bool(self.status & Status.FALLEN)
 
 
 class Plant(ABC):

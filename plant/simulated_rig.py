@@ -1,10 +1,12 @@
 """A rig profile as a plant."""
 
+import math
+from collections.abc import Sequence
 from pathlib import Path
 
 from olcpa.common.errors import OlcpaError
 from olcpa.common.generator import Stream, seeded
-from olcpa.common.kernel import compiled_for, quick_reference
+from olcpa.common.kernel import Floats, compiled_for, quick_reference
 from olcpa.common.records import copy_record, new_record
 from olcpa.plant import cartpole
 from olcpa.plant.guard import configure_guard
@@ -33,7 +35,7 @@ class SimulatedRig(Plant):
     """
 
     def __init__(
-        self, rig: str | Path | Profile = "paper", seed: int = 0, hanging: bool = False, hand: bool = False
+        self, rig: str | Path | Profile = "textbook", seed: int = 0, hanging: bool = False, hand: bool = False
     ) -> None:
         self.profile = rig if isinstance(rig, Profile) else load_profile(rig)
         name = "custom" if isinstance(rig, Profile) else Path(rig).stem
@@ -62,9 +64,11 @@ class SimulatedRig(Plant):
         self._start_trial(self._reference)
         return self._observation()
 
-    def advance(self, command: tuple[float, ...] | None) -> Observation:
+    def advance(self, command: Sequence[float] | Floats | None) -> Observation:
         if command is None:
             self._advance(self._reference, 0.0, False)
+        elif math.isnan(command[0]):
+            raise OlcpaError("The command is not a number. Give one from -1 to 1.")
         else:
             self._advance(self._reference, min(max(command[0], -1.0), 1.0), True)
         return self._observation()

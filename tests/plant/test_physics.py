@@ -8,6 +8,7 @@ from gymnasium.envs.classic_control.cartpole import CartPoleEnv
 from msgspec.structs import replace
 from scipy.integrate import solve_ivp
 
+from olcpa.common.errors import OlcpaError
 from olcpa.plant.profile import built_in_rigs, load_profile
 from olcpa.plant.simulated_rig import SimulatedRig
 from olcpa.protocol.messages import Status
@@ -127,3 +128,11 @@ def test_noise_and_starts_fill_their_widths():
 )
 def test_a_trial_falls_beyond_the_limits(state, fallen):
     assert bool(placed(load_profile("paper"), state).advance((0.0,)).status & Status.FALLEN) == fallen
+
+
+def test_a_python_user_may_pass_an_array_but_no_nan():
+    rig = SimulatedRig()
+    assert not rig.start_trial().fallen
+    with pytest.raises(OlcpaError, match="not a number"):
+        rig.advance(np.array([math.nan]))
+    assert [rig.advance(np.array([1.0])) for _ in range(30)][-1].fallen
