@@ -4,11 +4,12 @@ import ctypes
 import math
 import secrets
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from olcpa.common.errors import OlcpaError
-from olcpa.common.kernel import compiled_for
+from olcpa.common.kernel import compiled_for, quick_reference
 from olcpa.common.records import new_record
 from olcpa.plant.emulator.bench import BENCH_FIELDS, STEP_S, WIRES_FIELDS, advance_bench
 from olcpa.plant.emulator.mishaps import Mishap
@@ -85,8 +86,10 @@ class EmulatedRig:
         bench["motor_gain"] = bench["cart_gain"] = bench["pole_gain"] = 1.0
         settings |= config or {}
         bench["has_direction_pin"] = settings.get("BRIDGE_HAS_DIRECTION_PIN", 0)
-        self._advance = compiled_for(advance_bench, self.physics.record, bench, self.wires)
+        records = self.physics.record, bench, self.wires
+        self._advance = partial(compiled_for(advance_bench, *records), *map(quick_reference, records))
         self._received, self._sent = self.wires["received"].data, self.wires["sent"].data
+        self._sent_size = memoryview(self.wires.base["sent_size"])
         self._to_chip = bytearray()
 
         library, program = self._build(board, settings)
@@ -122,15 +125,14 @@ class EmulatedRig:
 
     def step(self) -> bytes:
         """Run for a millisecond. Returns what the board sent."""
-        wires = self.wires
         if self._to_chip:
             data = self._to_chip[:_BYTES_PER_STEP]
             del self._to_chip[:_BYTES_PER_STEP]
-            self._received[: len(data)], wires["received_size"] = data, len(data)
-        self._advance(self.physics.record, self.bench, wires)
+            self._received[: len(data)], self.wires["received_size"] = data, len(data)
+        self._advance()
         self._library.chip_run_millisecond(self._chip)
         self.steps += 1
-        return bytes(self._sent[:size]) if (size := wires["sent_size"]) else b""
+        return bytes(self._sent[:size]) if (size := self._sent_size[0]) else b""
 
     def inject(self, mishap: Mishap) -> None:
         if mishap in _BENCH_MISHAPS:
