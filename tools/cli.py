@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from olcpa.common.errors import OlcpaError
+from olcpa.tools.commands.bench_cycle import cycle
 from olcpa.tools.commands.bench_latency import latency
 from olcpa.tools.commands.bench_learning import learning
 from olcpa.tools.commands.bench_logs import logs
@@ -36,8 +37,8 @@ for panel, commands in {
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
-for command in (learning, latency, peers, logs, training):
-    bench.command()(command)
+for benchmark in (learning, cycle, latency, peers, logs, training):
+    bench.command()(benchmark)
 app.add_typer(bench, name="bench", rich_help_panel="Train and measure")
 
 

@@ -82,11 +82,11 @@ class LogWriter:
         self._mcap.add_message(self._channels[topic], time_ns, data, time_ns)
 
     def flush(self) -> WriterReport:
-        self._mcap.flush()  # type: ignore[no-untyped-call]
+        self._mcap.flush()
         return self._report()
 
     def finish(self) -> WriterReport:
-        self._mcap.finish()  # type: ignore[no-untyped-call]
+        self._mcap.finish()
         self._file.sync_due_s = -math.inf
         self._file.flush()
         return self._report()

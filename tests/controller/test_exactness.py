@@ -25,7 +25,8 @@ for name in ("olcpa2", "olcpa1", "hdposd"):
     digest.update(agent.state_bytes)
 """
 LISTING = """
-code = "".join(text for kernel in (printed.respond, cartpole.advance) for text in kernel.inspect_llvm().values())
+kernels = printed.respond, cartpole.advance
+code = "".join(text for kernel in kernels for text in kernel.inspect_llvm().values())
 print(json.dumps({"declared": re.findall(r"^declare .*?@([\\w.]+)", code, re.M), "fast": " fast " in code}))
 """
 
@@ -46,20 +47,6 @@ def test_a_generic_cpu_gives_the_same_bits_with_no_libm_and_no_allocator(tmp_pat
     code = json.loads(listing)
     assert not code["fast"]
     assert any(name.startswith("llvm.fabs") for name in code["declared"])
-    inexact = (
-        "exp",
-        "log",
-        "pow",
-        "sin",
-        "cos",
-        "tan",
-        "fma",
-        "fmuladd",
-        "floor",
-        "ceil",
-        "round",
-        "rint",
-        "fmod",
-    )
+    inexact = ("exp", "log", "pow", "sin", "cos", "tan", "fm", "floor", "ceil", "round", "rint")
     called = {name.removeprefix("llvm.").split(".")[0] for name in code["declared"]}
     assert {name for name in called if name.startswith(inexact) or "alloc" in name.lower()} == set()

@@ -28,7 +28,8 @@ def test_a_plain_subscriber_gets_one_json_object_for_each_tick():
         frames = {}
         while first + 30 not in frames:
             (data,) = viewer.recv_multipart()
-            frames[(frame := json.loads(data))["ticks"]] = frame
+            frame = json.loads(data)
+            frames[frame["ticks"]] = frame
         answered = [tick for tick in session.ticks if tick.command]
         for number in range(first, first + 30):
             frame, tick = frames[number], answered[number - 1]

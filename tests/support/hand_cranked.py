@@ -63,7 +63,9 @@ class HandCranked(Observer):
     def crank(self, count=1):
         """Tick in lockstep while the plant is armed."""
         for _ in range(count):
-            self.link.send(self.server.tick())
+            sample = self.server.tick()
+            if self.server.owner is not None:  # A plant is silent until it is greeted.
+                self.link.send(sample)
             self.listen()
             wait_for(lambda: self.listen() or not self.server.awaits_answer or self.summary.done())
 

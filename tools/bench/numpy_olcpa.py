@@ -82,7 +82,7 @@ class NumpyOlcpa:
                 layer /= largest
 
     def estimate_xi(self, phi: Array, delta: float) -> Array:
-        xi = self.draw(self.critic.shape).ravel()  # type: ignore[arg-type]
+        xi = self.draw(self.critic.shape).ravel()
         for _ in range(self.settings.max_xi_passes):
             residual = delta - phi @ xi
             if residual**2 / 2 <= self.settings.xi_threshold:

@@ -27,7 +27,7 @@ from olcpa.tools.gym_env import RigEnv
 PPO_BUDGET_STEPS = 100_000
 
 
-class _CartPoleRules(gymnasium.Wrapper):  # type: ignore[type-arg]
+class _CartPoleRules(gymnasium.Wrapper[Any, int, Any, Any]):
     """A rig under the rules that PPO's settings were tuned for: two actions, and 1 for each step."""
 
     def __init__(self, rig: str) -> None:
@@ -71,7 +71,7 @@ def trials_beside_ppo(rig: str, seeds: range, on_progress: Callable[[int], objec
         return lambda seed: next((run.trials, run.succeeded) for run in measure(cell, [seed]))
 
     rows = []
-    learners = {
+    learners: dict[str, Callable[[int], tuple[int, bool]]] = {
         "olcpa": trials_of(ours),
         "olcpa2": trials_of(printed),
         "SB3 PPO": lambda seed: ppo_trials(rig, seed),

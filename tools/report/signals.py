@@ -22,7 +22,8 @@ class Signal(NamedTuple):
 
     def values(self, ticks: np.ndarray) -> np.ndarray:
         column = ticks[self.column]
-        return np.asarray(column if self.place is None else column[:, self.place], float) * self.scale
+        values = np.asarray(column if self.place is None else column[:, self.place], float)
+        return np.asarray(values * self.scale)
 
 
 def signals_of(plant: Greeting) -> list[Signal]:
