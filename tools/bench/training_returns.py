@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from olcpa.tools.training.curve import outcome
+from olcpa.tools.training.history import outcome
 from olcpa.tools.training.settings import TrainingSettings
 from olcpa.tools.training.task import Task
 from olcpa.tools.training.trainer import Trainer

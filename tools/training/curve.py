@@ -1,4 +1,4 @@
-"""The learning curve: how it fell, and its picture."""
+"""The picture of a learning curve."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,23 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from olcpa.common.files import atomic_write
-from olcpa.tools.training.trainer import Iteration
-
-
-def outcome(history: Sequence[Iteration], final_returns: Sequence[float]) -> dict[str, float]:
-    """Where a run ended, how often and how far its mean return fell, and its deepest dip below a peak."""
-    returns = np.array([each.mean_return for each in history if each.mean_return is not None])
-    changes = np.diff(returns)
-    drops = -changes[changes < 0]
-    return {
-        "final_return": float(np.mean(final_returns)),
-        "final_return_sd": float(np.std(final_returns)),
-        "shortened_share": float(np.mean([each.shortened_by_penalty for each in history])),
-        "fall_share": len(drops) / max(len(changes), 1),
-        "mean_fall": float(drops.sum()) / max(len(drops), 1),
-        "worst_fall": float(drops.max(initial=0)),
-        "worst_drawdown": float((np.maximum.accumulate(returns) - returns).max(initial=0)),
-    }
+from olcpa.tools.training.history import Iteration
 
 
 def plot_curve(history: Sequence[Iteration], title: str, path: Path, overwrite: bool = False) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from olcpa.tools.commands.display import progress_bar
-from olcpa.tools.training.trainer import Iteration, Trainer
+from olcpa.tools.training.history import Iteration
+from olcpa.tools.training.trainer import Trainer
 
 _HEADER = (
     f"{'steps':>11} {'return':>10} {'gain':>10} {'span':>10} {'divergence':>10} {'bound':>10} {'step':>6}"

@@ -10,10 +10,11 @@ from olcpa.common.files import atomic_write
 from olcpa.common.records import named_arrays
 from olcpa.controller.checkpoint_file import checkpoint_bytes, read_checkpoint
 from olcpa.controller.description import describe
+from olcpa.tools.training.history import Iteration
 from olcpa.tools.training.network import Array
 from olcpa.tools.training.settings import TrainingSettings
 from olcpa.tools.training.task import Task
-from olcpa.tools.training.trainer import Iteration, Learned, Trainer
+from olcpa.tools.training.trainer import Learned, Trainer
 
 TRAINING_FORMAT = 1
 _FOLDER = "training/"

@@ -10,9 +10,9 @@ import msgspec
 
 from olcpa.common.errors import OlcpaError
 from olcpa.common.realtime import StopFlag
-from olcpa.tools.training.curve import outcome
+from olcpa.tools.training.history import Iteration, outcome
 from olcpa.tools.training.saved import save_training
-from olcpa.tools.training.trainer import Iteration, Trainer
+from olcpa.tools.training.trainer import Trainer
 
 CHECKPOINT_EVERY_S = 10.0
 

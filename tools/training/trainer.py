@@ -1,45 +1,33 @@
 """The training loop: collect a batch, improve the policy, fit the value network."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
-import msgspec
 import numpy as np
 import threadpoolctl
 
 from olcpa.common.errors import OlcpaError
 from olcpa.common.kernel import Record
 from olcpa.controller.policy import Policy
+from olcpa.tools.training.batch import Batch
 from olcpa.tools.training.bound import improvement_bound
 from olcpa.tools.training.collection import Collector, Draws, Job, random_for
+from olcpa.tools.training.history import Iteration
 from olcpa.tools.training.network import Array, Network
-from olcpa.tools.training.normaliser import Moments
-from olcpa.tools.training.player import GOING, TERMINATED, Player, can_compile, check_finite
+from olcpa.tools.training.normaliser import Moments, Normaliser
+from olcpa.tools.training.player import Player, can_compile
 from olcpa.tools.training.policy_step import GaussianPolicy, Step, Surrogate, line_search, natural_gradient
 from olcpa.tools.training.settings import TrainingSettings
 from olcpa.tools.training.task import Task
 from olcpa.tools.training.value import ValueFunction, generalised_advantages
 from olcpa.tools.training.workers import Workers
 
-RECENT_EPISODES = 20
 MAX_ITERATIONS = 100_000
 _MAX_BATCH_BYTES = 10**9
-
-
-class Iteration(msgspec.Struct, frozen=True):
-    """One iteration's report. The gain, span and bound are in the units of the reward."""
-
-    steps: int
-    mean_return: float | None
-    """Of the latest episodes, with exploration. None until one has ended."""
-    gain: float
-    span: float
-    divergence: float
-    bound: float
-    step_fraction: float
-    shortened_by_penalty: bool
 
 
 @dataclass
@@ -93,26 +81,17 @@ class Trainer:
     def steps(self) -> int:
         return len(self.learned.history) * self.settings.batch_steps
 
+    @property
+    def _share_left(self) -> float:
+        return 1 - self.steps / self.total_steps
+
     @contextmanager
     def collecting(self, workers: int = 1) -> Iterator[Iterator[Iteration]]:
         """Start the environments, and give the iterations up to `total_steps`, rounded up to whole batches.
 
         Between them, and after an OlcpaError, `learned` holds a whole number of iterations.
         """
-        if self.total_steps > MAX_ITERATIONS * self.settings.batch_steps:
-            raise OlcpaError(
-                f"{self.total_steps:,} steps are over {MAX_ITERATIONS:,} iterations. "
-                "Ask for fewer, or raise the setting 'batch_steps'."
-            )
-        if (size := self.job.exchange_type().itemsize) > _MAX_BATCH_BYTES:
-            raise OlcpaError(
-                f"A batch would take {size / 1e9:.1f} GB. Lower 'batch_steps' or 'environments'."
-            )
-        if workers > self.settings.environments:
-            raise OlcpaError(
-                f"There are {workers} workers for {self.settings.environments} environments. "
-                "Use fewer workers, or raise the setting 'environments'."
-            )
+        self._check_size(workers)
         exchange = np.zeros(1, self.job.exchange_type())[0]
         exchange["episodes"] = self.learned.episodes
         collector: Collector | Workers
@@ -121,9 +100,9 @@ class Trainer:
         else:
             collector = Workers(self.job, exchange, workers)
             exchange = collector.exchange
-        # Threads would only slow products this small, and their number would change the sums.
-        with closing(collector), threadpoolctl.threadpool_limits(1):
-            yield self._iterate(collector, exchange)
+        # BLAS's threads would only slow products this small, and their number would change the sums.
+        with closing(collector), threadpoolctl.threadpool_limits(1), ThreadPoolExecutor(1) as thread:
+            yield self._iterate(collector, exchange, thread if workers > 1 else None)
 
     def evaluate(self) -> list[float]:
         """The returns of new episodes without exploration, as the service would run the policy."""
@@ -144,79 +123,75 @@ class Trainer:
         agent.state["weights"] = parameters[: network.weight_count]
         return agent
 
-    def _iterate(self, collector: Collector | Workers, exchange: Record) -> Iterator[Iteration]:
-        learned, total_steps = self.learned, self.total_steps
+    def _check_size(self, workers: int) -> None:
+        if self.total_steps > MAX_ITERATIONS * self.settings.batch_steps:
+            raise OlcpaError(
+                f"{self.total_steps:,} steps are over {MAX_ITERATIONS:,} iterations. "
+                "Ask for fewer, or raise the setting 'batch_steps'."
+            )
+        if (size := self.job.exchange_type().itemsize) > _MAX_BATCH_BYTES:
+            raise OlcpaError(
+                f"A batch would take {size / 1e9:.1f} GB. Lower 'batch_steps' or 'environments'."
+            )
+        if workers > self.settings.environments:
+            raise OlcpaError(
+                f"There are {workers} workers for {self.settings.environments} environments. "
+                "Use fewer workers, or raise the setting 'environments'."
+            )
+
+    def _iterate(
+        self, collector: Collector | Workers, exchange: Record, second_core: Executor | None
+    ) -> Iterator[Iteration]:
+        learned = self.learned
 
         def start_collecting() -> None:
-            if self.steps < total_steps:
+            if self.steps < self.total_steps:
                 exchange["iteration"], exchange["policy"] = len(learned.history), learned.policy.flat()
                 collector.start()
 
         start_collecting()
-        while self.steps < total_steps:
+        while self.steps < self.total_steps:
             collector.finish()
-            remaining = 1 - self.steps / total_steps
-            inputs, returns = self._improve_policy(exchange, remaining)
-            # Workers need only the policy, so the value network is fitted while they collect.
+            batch = Batch(exchange, self.task.name)
+            learned.episodes = exchange["episodes"].copy()
+            learned.recent_returns = batch.tally(learned.returns_so_far, learned.recent_returns)
+            learned.moments = learned.moments.including(batch.observations, self.steps)
+            normaliser = learned.moments.normaliser()
+            advantages, fit_value = self._assess(batch, normaliser)
+            # Neither network needs the other now, and the next batch needs only the policy.
+            finish_fit = second_core.submit(fit_value).result if second_core else fit_value
+            learned.history.append(self._improve_policy(batch, advantages, normaliser))
             start_collecting()
-            self._fit_value(inputs, returns, remaining)
+            finish_fit()
             yield learned.history[-1]
 
-    def _fit_value(self, inputs: Array, returns: Array, remaining: float) -> None:
-        settings = self.settings
-        random = random_for(self.seed, Draws.MINIBATCHES, len(self.learned.history))
+    def _assess(self, batch: Batch, normaliser: Normaliser) -> tuple[Array, Callable[[], None]]:
+        """The advantages, and the work of fitting the value network to the returns that they imply."""
+        settings, value = self.settings, self.learned.value
+        inputs = normaliser(batch.observations)
+        values, end_values = value(inputs), value(normaliser(batch.end_observations)) * batch.has_future
+        advantages = generalised_advantages(
+            batch.rewards, values, batch.ends, end_values, settings.discount, settings.gae_lambda
+        )
+        random = random_for(self.seed, Draws.MINIBATCHES, len(self.learned.history) + 1)
         order = np.concatenate([random.permutation(len(inputs)) for _ in range(settings.value_epochs)])
         minibatches = np.array_split(order, max(len(order) // settings.value_minibatch, 1))
-        rate = settings.value_learning_rate * (0.1 + 0.9 * remaining)
-        self.learned.value.fit(inputs, returns, minibatches, rate)
+        rate = settings.value_learning_rate * (0.1 + 0.9 * self._share_left)
+        return advantages, partial(value.fit, inputs, values + advantages, minibatches, rate)
 
-    def _improve_policy(self, batch: Record, remaining: float) -> tuple[Array, Array]:
-        """Take one step, and give the inputs and returns that the value network should fit."""
+    def _improve_policy(self, batch: Batch, advantages: Array, normaliser: Normaliser) -> Iteration:
         learned, settings = self.learned, self.settings
-        observations, next_observations, noise = (
-            batch[name].reshape(settings.batch_steps, -1)
-            for name in ("observations", "next_observations", "noise")
-        )
-        rewards, outcomes = batch["rewards"].ravel(), batch["outcomes"].ravel()
-        is_end = batch["outcomes"] != GOING
-        is_end[:, -1] = True
-        ends = np.flatnonzero(is_end)
-        check_finite(self.task.name, observations, rewards)
-        check_finite(self.task.name, next_observations[ends], rewards[:0])
-
-        moments = learned.moments.including(observations, self.steps)
-        normaliser = moments.normaliser()
-        inputs = normaliser(observations)
-        values = learned.value(inputs)
-        end_values = learned.value(normaliser(next_observations[ends])) * (outcomes[ends] != TERMINATED)
-        advantages = generalised_advantages(
-            rewards, values, ends, end_values, settings.discount, settings.gae_lambda
-        )
         scale = float(advantages.std()) or 1.0
         standard = ((advantages - advantages.mean()) / scale).astype(np.float32)
         # The first policy ignores its inputs, so the first normaliser costs no divergence.
         policy = learned.policy if self.steps else learned.policy._replace(normaliser=normaliser)
-        limit = settings.final_divergence + remaining * (settings.max_divergence - settings.final_divergence)
-        surrogate = Surrogate(policy, observations, noise, standard)
+        least, most = settings.final_divergence, settings.max_divergence
+        limit = least + self._share_left * (most - least)
+        surrogate = Surrogate(policy, batch.observations, batch.noise, standard)
         learned.direction = natural_gradient(surrogate, learned.direction, settings)
         step = line_search(surrogate, learned.direction, normaliser, limit, settings.penalty_weight)
-
-        learned.policy, learned.moments, learned.episodes = step.policy, moments, batch["episodes"].copy()
-        self._tally_returns(rewards, outcomes, ends)
-        learned.history.append(self._report(step, scale))
-        return inputs, values + advantages
-
-    def _tally_returns(self, rewards: Array, outcomes: Array, ends: Array) -> None:
-        learned, finished = self.learned, []
-        totals = np.add.reduceat(rewards, np.concatenate([[0], ends[:-1] + 1]))
-        for end, total in zip(ends.tolist(), totals.tolist(), strict=True):
-            environment, step = divmod(end, self.job.steps_each)
-            learned.returns_so_far[environment] += total
-            if outcomes[end] != GOING:
-                finished.append((step, float(learned.returns_so_far[environment])))
-                learned.returns_so_far[environment] = 0.0
-        returns = learned.recent_returns + [total for _, total in sorted(finished)]
-        learned.recent_returns = returns[-max(RECENT_EPISODES, len(finished)) :]
+        learned.policy = step.policy
+        return self._report(step, scale)
 
     def _report(self, step: Step, advantage_scale: float) -> Iteration:
         recent, estimate = self.learned.recent_returns, step.estimate

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 import olcpa
 from olcpa.common.errors import OlcpaError
 from olcpa.tools.training import locomotion
-from olcpa.tools.training.curve import outcome
+from olcpa.tools.training.history import Iteration, outcome
 from olcpa.tools.training.player import Player
 from olcpa.tools.training.saved import load_training, save_training
 from olcpa.tools.training.settings import TrainingSettings
 from olcpa.tools.training.task import Task
-from olcpa.tools.training.trainer import Iteration, Trainer
+from olcpa.tools.training.trainer import Trainer
 from olcpa.tools.training.value import generalised_advantages
 from support.odd_environments import odd
 

@@ -1,0 +1,36 @@
+"""What each iteration reports, and what a whole run comes to."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+
+class Iteration(msgspec.Struct, frozen=True):
+    """One iteration's report. The gain, span and bound are in the units of the reward."""
+
+    steps: int
+    mean_return: float | None
+    """Of the latest episodes, with exploration. None until one has ended."""
+    gain: float
+    span: float
+    divergence: float
+    bound: float
+    step_fraction: float
+    shortened_by_penalty: bool
+
+
+def outcome(history: Sequence[Iteration], final_returns: Sequence[float]) -> dict[str, float]:
+    """Where a run ended, how often and how far its mean return fell, and its deepest dip below a peak."""
+    returns = np.array([each.mean_return for each in history if each.mean_return is not None])
+    changes = np.diff(returns)
+    drops = -changes[changes < 0]
+    return {
+        "final_return": float(np.mean(final_returns)),
+        "final_return_sd": float(np.std(final_returns)),
+        "shortened_share": float(np.mean([each.shortened_by_penalty for each in history])),
+        "fall_share": len(drops) / max(len(changes), 1),
+        "mean_fall": float(drops.sum()) / max(len(drops), 1),
+        "worst_fall": float(drops.max(initial=0)),
+        "worst_drawdown": float((np.maximum.accumulate(returns) - returns).max(initial=0)),
+    }
