@@ -1,6 +1,8 @@
 """Small Gymnasium environments, most with one oddity. Name them as `support.odd_environments:ID`."""
 
 import os
+import sys
+import time
 from pathlib import Path
 
 import gymnasium
@@ -35,6 +37,9 @@ class Slider(gymnasium.Env):
             raise RuntimeError("the cable is loose")
         if defect == "exits":
             os._exit(3)
+        if defect == "hangs":
+            print("hanging", file=sys.stderr, flush=True)
+            time.sleep(1000)
         if defect == "prints":
             print("chatter")
         if defect == "constant":
@@ -68,6 +73,7 @@ for name, keywords in {
     "InfiniteObservation": {"defect": "observation"},
     "Raises": {"defect": "raises"},
     "Exits": {"defect": "exits"},
+    "Hangs": {"defect": "hangs"},
     "Prints": {"defect": "prints", "healthy_steps": 0},
     "Constant": {"defect": "constant", "healthy_steps": 0},
     "Slow": {"dt": 0.2},

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from olcpa.tools.training.history import outcome
+from olcpa.tools.training.history import steadiness
 from olcpa.tools.training.settings import TrainingSettings
 from olcpa.tools.training.task import Task
 from olcpa.tools.training.trainer import Trainer
@@ -20,7 +20,7 @@ def measure_returns(
             trainer = Trainer(Task(name), steps, seed, settings)
             with trainer.collecting(workers) as iterations:
                 history = list(iterations)
-            runs.append(outcome(history, trainer.evaluate()))
+            runs.append({"final_return": statistics.fmean(trainer.evaluate()), **steadiness(history)})
             done()
         yield {
             "environment": name,

@@ -80,11 +80,10 @@ def train(
     if as_json:
         print_json(result | {"plot": plot and str(plot)})
     else:
-        print(
-            f"Return {result['final_return']:.1f} ± {result['final_return_sd']:.1f} without exploration, "
-            f"after {result['steps']:,} steps at {result['steps_per_second']:,.0f} a second.\n"
-            f"Wrote {out}{f' and {plot}' if plot else ''}."
-        )
+        print(f"Trained for {result['steps']:,} steps, at {result['steps_per_second']:,.0f} a second.")
+        if (mean := result["final_return"]) is not None:
+            print(f"Return without exploration: {mean:.1f} ± {result['final_return_sd']:.1f}.")
+        print(f"Wrote {out}{f' and {plot}' if plot else ''}.")
     if not result["finished"]:
         print("olcpa: Stopped early. Add --resume to the same command to go on.", file=sys.stderr)
         raise typer.Exit(130)

@@ -83,7 +83,7 @@ class Collector:
 
     def close(self) -> None:
         for player in self._players.values():
-            player.environment.close()
+            player.close()
 
     def _collect(self, index: int, player: Player) -> None:
         job, exchange = self._job, self._exchange

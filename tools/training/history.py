@@ -1,4 +1,4 @@
-"""What each iteration reports, and what a whole run comes to."""
+"""What each iteration reports, and how steadily a run improved."""
 
 from collections.abc import Sequence
 
@@ -20,14 +20,12 @@ class Iteration(msgspec.Struct, frozen=True):
     shortened_by_penalty: bool
 
 
-def outcome(history: Sequence[Iteration], final_returns: Sequence[float]) -> dict[str, float]:
-    """Where a run ended, how often and how far its mean return fell, and its deepest dip below a peak."""
+def steadiness(history: Sequence[Iteration]) -> dict[str, float]:
+    """How often and how far the mean return fell between iterations, and its deepest dip below a peak."""
     returns = np.array([each.mean_return for each in history if each.mean_return is not None])
     changes = np.diff(returns)
     drops = -changes[changes < 0]
     return {
-        "final_return": float(np.mean(final_returns)),
-        "final_return_sd": float(np.std(final_returns)),
         "shortened_share": float(np.mean([each.shortened_by_penalty for each in history])),
         "fall_share": len(drops) / max(len(changes), 1),
         "mean_fall": float(drops.sum()) / max(len(drops), 1),

@@ -1,7 +1,7 @@
 """Stepping one environment under a policy, from Python or from a compiled loop."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import numpy as np
 
@@ -74,6 +74,10 @@ class Player:
         check_finite(self.name, observations[:steps], rewards[:steps])
         return observations[:steps], rewards[:steps]
 
+    def close(self) -> None:
+        with self._blamed():
+            self.environment.close()
+
     @contextmanager
     def _blamed(self) -> Iterator[None]:
         try:
@@ -98,6 +102,6 @@ def can_compile(task: Task, reference: Player, policy: Array) -> bool:
     if reference.sizes[0] != locomotion.OBSERVATION_SIZES[locomotion.TASKS[task.name]]:
         return False
     noise = np.random.default_rng(0).standard_normal((_CHECKED_STEPS, reference.sizes[-1]), np.float32)
-    compiled = Player(task, reference.sizes[1:-1].tolist(), compiled=True)
-    pairs = zip(compiled.play(policy, 0, noise), reference.play(policy, 0, noise), strict=True)
+    with closing(Player(task, reference.sizes[1:-1].tolist(), compiled=True)) as compiled:
+        pairs = zip(compiled.play(policy, 0, noise), reference.play(policy, 0, noise), strict=True)
     return all(ours.shape == theirs.shape and np.allclose(ours, theirs, atol=1e-5) for ours, theirs in pairs)

@@ -1,16 +1,18 @@
 """A training run from start to finish, with its checkpoints."""
 
 import math
+import statistics
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from olcpa.common.errors import OlcpaError
-from olcpa.common.realtime import StopFlag
-from olcpa.tools.training.history import Iteration, outcome
+from olcpa.common.realtime import StopFlag, Stopped
+from olcpa.tools.training.history import Iteration, steadiness
 from olcpa.tools.training.saved import save_training
 from olcpa.tools.training.trainer import Trainer
 
@@ -18,15 +20,15 @@ CHECKPOINT_EVERY_S = 10.0
 
 
 def run_training(
-    trainer: Trainer,
-    out: Path,
-    workers: int = 1,
-    stop: StopFlag | None = None,
-    on_iteration: Callable[[Iteration], object] = lambda iteration: None,
+    trainer: Trainer, out: Path, workers: int, stop: StopFlag, on_iteration: Callable[[Iteration], object]
 ) -> dict[str, Any]:
-    """Train, evaluate and summarise. `out` is replaced now and then, and at the end, also after an error."""
+    """Train, evaluate and summarise. `out` is replaced now and then, and at the end, also after an error.
+
+    A run that is stopped is not evaluated, so its `final_return` is None.
+    """
     first_steps = saved_steps = trainer.steps
     saved_s = -math.inf
+    returns: list[float] = []
 
     def save() -> None:
         nonlocal saved_steps, saved_s
@@ -35,22 +37,23 @@ def run_training(
             saved_steps, saved_s = trainer.steps, time.monotonic()
 
     try:
-        with trainer.collecting(workers) as iterations:
+        with trainer.collecting(workers, stop) as iterations:
             start_s = time.monotonic()
-            for iteration in iterations:
-                on_iteration(iteration)
-                if stop and stop.is_set:
-                    break
-                if time.monotonic() - saved_s > CHECKPOINT_EVERY_S:
-                    save()
+            with suppress(Stopped):
+                for iteration in iterations:
+                    on_iteration(iteration)
+                    if time.monotonic() - saved_s > CHECKPOINT_EVERY_S:
+                        save()
             training_s = time.monotonic() - start_s
-        save()
-        returns = trainer.evaluate()
+            save()
+        with suppress(Stopped), stop.interrupting():
+            returns = trainer.evaluate()
     except OlcpaError as error:
         save()
         kept = f" {out} holds the first {saved_steps:,} steps." if saved_steps else ""
         raise OlcpaError(f"{error}{kept}") from error
-    history = trainer.learned.history
+    if not (history := trainer.learned.history):
+        raise OlcpaError("Stopped before the first iteration ended, so there was nothing to save.")
     return {
         "environment": trainer.task.name,
         "algorithm": trainer.settings.algorithm,
@@ -58,8 +61,10 @@ def run_training(
         "steps": trainer.steps,
         "finished": trainer.steps >= trainer.total_steps,
         "steps_per_second": (trainer.steps - first_steps) / training_s,
-        **outcome(history, returns),
+        "final_return": statistics.fmean(returns) if returns else None,
+        "final_return_sd": statistics.pstdev(returns) if returns else None,
         "training_return": history[-1].mean_return,
+        **steadiness(history),
         "out": str(out),
         "iterations": msgspec.to_builtins(history),
     }

@@ -12,6 +12,7 @@ import threadpoolctl
 
 from olcpa.common.errors import OlcpaError
 from olcpa.common.kernel import Record
+from olcpa.common.realtime import StopFlag
 from olcpa.controller.policy import Policy
 from olcpa.tools.training.batch import Batch
 from olcpa.tools.training.bound import improvement_bound
@@ -52,25 +53,24 @@ class Trainer:
     ) -> None:
         settings = settings or TrainingSettings()
         self.task, self.total_steps, self.seed, self.settings = task, total_steps, seed, settings
-        self._player = Player(task, settings.policy_layers)
-        self.plant = task.greeting(self._player.environment)
-        sizes = tuple(self._player.sizes.tolist())
         random = random_for(seed, Draws.WEIGHTS)
-        network = Network(sizes, "tanh")
-        log_deviation = np.full(sizes[-1], math.log(settings.initial_deviation), np.float32)
-        moments = Moments.unit(sizes[0])
-        parameters = np.concatenate([network.initial_weights(random), log_deviation])
-        policy = GaussianPolicy(network, parameters, moments.normaliser())
+        with closing(Player(task, settings.policy_layers)) as player:
+            self.plant = task.greeting(player.environment)
+            sizes = tuple(player.sizes.tolist())
+            network, moments = Network(sizes, "tanh"), Moments.unit(sizes[0])
+            log_deviation = np.full(sizes[-1], math.log(settings.initial_deviation), np.float32)
+            parameters = np.concatenate([network.initial_weights(random), log_deviation])
+            policy = GaussianPolicy(network, parameters, moments.normaliser())
+            self.job = Job(
+                task,
+                seed,
+                sizes,
+                settings.environments,
+                steps_each=settings.batch_steps // settings.environments,
+                episode_steps=task.episode_steps(player.environment),
+                compiled=can_compile(task, player, policy.flat()),
+            )
         value = ValueFunction((sizes[0], *settings.value_layers, 1), random)
-        self.job = Job(
-            task,
-            seed,
-            sizes,
-            settings.environments,
-            settings.batch_steps // settings.environments,
-            task.episode_steps(self._player.environment),
-            can_compile(task, self._player, policy.flat()),
-        )
         episodes = np.zeros(settings.environments, self.job.exchange_type()["episodes"].base)
         episodes["seed"] = random_for(seed, Draws.STARTS).integers(2**31, size=len(episodes))
         self.learned = Learned(
@@ -86,10 +86,10 @@ class Trainer:
         return 1 - self.steps / self.total_steps
 
     @contextmanager
-    def collecting(self, workers: int = 1) -> Iterator[Iterator[Iteration]]:
+    def collecting(self, workers: int = 1, stop: StopFlag | None = None) -> Iterator[Iterator[Iteration]]:
         """Start the environments, and give the iterations up to `total_steps`, rounded up to whole batches.
 
-        Between them, and after an OlcpaError, `learned` holds a whole number of iterations.
+        Between them, and after an OlcpaError or `Stopped`, `learned` holds a whole number of iterations.
         """
         self._check_size(workers)
         exchange = np.zeros(1, self.job.exchange_type())[0]
@@ -102,17 +102,17 @@ class Trainer:
             exchange = collector.exchange
         # BLAS's threads would only slow products this small, and their number would change the sums.
         with closing(collector), threadpoolctl.threadpool_limits(1), ThreadPoolExecutor(1) as thread:
-            yield self._iterate(collector, exchange, thread if workers > 1 else None)
+            yield self._iterate(collector, exchange, thread if workers > 1 else None, stop or StopFlag())
 
     def evaluate(self) -> list[float]:
         """The returns of new episodes without exploration, as the service would run the policy."""
-        player = Player(self.task, self.settings.policy_layers, True) if self.job.compiled else self._player
         no_noise = np.zeros((self.job.episode_steps, self.job.sizes[-1]), np.float32)
         seeds = random_for(self.seed, Draws.EVALUATION).integers(
             2**31, size=self.settings.evaluation_episodes
         )
         policy = self.learned.policy.flat()
-        return [float(player.play(policy, seed, no_noise)[1].sum()) for seed in seeds.tolist()]
+        with closing(Player(self.task, self.settings.policy_layers, self.job.compiled)) as player:
+            return [float(player.play(policy, seed, no_noise)[1].sum()) for seed in seeds.tolist()]
 
     def agent(self) -> Policy:
         network, parameters, (centre, gain) = self.learned.policy
@@ -140,7 +140,7 @@ class Trainer:
             )
 
     def _iterate(
-        self, collector: Collector | Workers, exchange: Record, second_core: Executor | None
+        self, collector: Collector | Workers, exchange: Record, second_core: Executor | None, stop: StopFlag
     ) -> Iterator[Iteration]:
         learned = self.learned
 
@@ -151,7 +151,8 @@ class Trainer:
 
         start_collecting()
         while self.steps < self.total_steps:
-            collector.finish()
+            with stop.interrupting():  # An environment may be slow, or hang.
+                collector.finish()
             batch = Batch(exchange, self.task.name)
             learned.episodes = exchange["episodes"].copy()
             learned.recent_returns = batch.tally(learned.returns_so_far, learned.recent_returns)

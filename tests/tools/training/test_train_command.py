@@ -14,7 +14,7 @@ from olcpa.tools.cli import app
 from olcpa.tools.training.saved import load_training
 from olcpa.tools.training.task import Task
 from support.odd_environments import ENVIRONMENT, odd
-from support.processes import olcpa_json, started, wait_for
+from support.processes import olcpa_json, read_until, started, wait_for
 
 SMALL = ("--settings", "small.toml", "--out", "policy.npz")
 
@@ -76,13 +76,13 @@ def test_a_failure_is_named_and_the_checkpoint_survives(name, workers, message, 
     assert psutil.Process().children() == children
 
 
-def test_ctrl_c_saves_and_resume_goes_on():
-    command = "train", "--env", "Pendulum-v1", "--no-plot", "--json", *SMALL
-    with started(*command, "--trpo") as process:
-        wait_for(Path("policy.npz").exists)
+def test_ctrl_c_saves_even_if_the_environment_hangs_and_resume_goes_on():
+    command = "train", "--env", odd("Hangs"), "--no-plot", "--json", *SMALL
+    with started(*command, "--trpo", env=ENVIRONMENT) as process:
+        read_until(process.stderr, "hanging")
         process.send_signal(signal.SIGINT)
         output, errors = process.communicate(timeout=60)
-    steps = json.loads(output)["steps"]
+    assert (json.loads(output)["steps"], json.loads(output)["final_return"]) == (400, None)
     assert process.returncode == 130 and "--resume" in errors
     for options, message in (
         (("--seed", 1), "--seed 0"),
@@ -91,8 +91,8 @@ def test_ctrl_c_saves_and_resume_goes_on():
     ):
         with pytest.raises(OlcpaError, match=message):
             invoked(*command, "--resume", *options)
-    result = json.loads(invoked(*command, "--resume", "--trpo", "--steps", steps + 200).stdout)
-    assert (result["steps"], result["algorithm"], result["finished"]) == (steps + 200, "trpo", True)
+    result = json.loads(invoked(*command, "--resume", "--trpo", "--steps", 600).stdout)
+    assert (result["steps"], result["algorithm"], result["finished"]) == (600, "trpo", True)
 
 
 def test_a_killed_trainer_leaves_a_checkpoint_and_no_worker():

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 import olcpa
 from olcpa.common.errors import OlcpaError
 from olcpa.tools.training import locomotion
-from olcpa.tools.training.history import Iteration, outcome
+from olcpa.tools.training.history import Iteration, steadiness
 from olcpa.tools.training.player import Player
 from olcpa.tools.training.saved import load_training, save_training
 from olcpa.tools.training.settings import TrainingSettings
@@ -91,6 +91,14 @@ def test_other_environments_learn(name):
     assert np.mean(trained(trainer).evaluate()) > before / 3
 
 
+def test_every_environment_is_closed(monkeypatch):
+    """One may be a driver, which holds a port or a motor."""
+    made, make = [], Task.make
+    monkeypatch.setattr(Task, "make", lambda task: made.append(make(task)) or made[-1])
+    trained(Trainer(Task(odd("Slider")), 200, 0, SMALL)).evaluate()
+    assert [each.unwrapped.calls[-1] for each in made] == ["close"] * 4
+
+
 def test_the_reported_return_is_that_of_whole_episodes():
     trainer = trained(Trainer(Task(odd("Constant")), 500, 0, replace(SMALL, batch_steps=70, environments=5)))
     assert [each.mean_return for each in trainer.learned.history] == [None] + [20.0] * 7
@@ -131,9 +139,7 @@ def test_only_its_own_run_is_resumed():
 
 def test_falls_are_counted_between_iterations():
     history = [Iteration(0, level, 0, 0, 0, 0, 0, level == 9) for level in (None, 1, 9, 7, 3, 5)]
-    assert outcome(history, [1.0, 3.0]) == {
-        "final_return": 2,
-        "final_return_sd": 1,
+    assert steadiness(history) == {
         "shortened_share": 1 / 6,
         "fall_share": 0.5,
         "mean_fall": 3,
