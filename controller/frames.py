@@ -153,12 +153,8 @@ class Display(Observer):
             self._lengths_are_news = True
 
     def _frame(self) -> Frame:
-        frame, controller, connection, tick = (
-            Frame(**self._constants),
-            self._controller,
-            self._connection,
-            self._tick,
-        )
+        frame = Frame(**self._constants)
+        controller, connection, tick = self._controller, self._connection, self._tick
         if controller is None or tick is None:
             return frame
         progress, agent, mode = controller.progress, controller.agent, controller.mode
@@ -167,10 +163,8 @@ class Display(Observer):
         frame.connected, frame.armed = 1, int(tick.command is not None)
         frame.learning, frame.setpoint_m = int(agent.learning), agent.setpoint_m
         frame.position_m, frame.angle_rad = controller.state
-        frame.readings, frame.command = (
-            tick.sample.readings,
-            tick.command or (0.0,) * len(tick.sample.applied),
-        )
+        frame.readings = tick.sample.readings
+        frame.command = tick.command or (0.0,) * len(tick.sample.applied)
         frame.cost_to_go, frame.td_error = float(agent.state["cost_to_go"]), float(agent.state["td_error"])
         frame.trial, frame.trial_ticks, frame.falls = progress.trials, progress.trial_ticks, progress.falls
         frame.in_trial, frame.longest_trial_ticks = int(progress.in_trial), progress.longest_trial_ticks

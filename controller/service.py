@@ -146,7 +146,7 @@ class Service:
 
     def _serve_operator(self, stop: StopFlag, drop_arming: bool = False) -> None:
         """A key pressed while the kernels warmed is too old to start a motor, so `drop_arming` forgets it."""
-        now_s = time.monotonic()
+        now_s = self.connection.link.now_s()
         if now_s < self._poll_due_s and not drop_arming:
             return
         drop_arming |= now_s > self._poll_due_s + 1.0

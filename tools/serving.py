@@ -44,7 +44,8 @@ def plant_loop(options: PlantOptions, notify: Callable[[str], object]) -> Iterat
         load_profile(options.rig)
     request_realtime(options.cpu, options.priority)
     server: PlantServer | None = None
-    with _link(options, lambda: server.reboot() if server else None) as link, closing(_plant(options)) as plant:
+    link = _link(options, on_reset=lambda: server.reboot() if server else None)
+    with link, closing(_plant(options)) as plant:
         if plant.notice:
             notify(plant.notice)
         physical = options.physical or not plant.greeting.simulated

@@ -1,6 +1,7 @@
 """`olcpa demo`, `run` and `plant`, as real processes."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -87,6 +88,20 @@ def test_keys_and_a_push_from_the_plants_command_line():
         summary = olcpa_json("run", "--connect", endpoint, "--keys", "keys", "--ticks", 3, *QUIET)
     assert summary["ticks"] == 3
     assert summary["falls"] == 1
+
+
+def test_the_systemd_units_command_does_not_arm_a_physical_rig():
+    unit = (Path(__file__).parents[2] / "docs" / "olcpa.service").read_text()
+    (command,) = re.findall(r"^ExecStart=\S+ (.*)", unit, re.MULTILINE)
+    arguments = re.sub(r"--calibration \S+", "", command).replace("auto", "port").split()
+    with started("plant", "--pty", "port", "--physical", "--json") as plant:
+        read_until(plant.stderr, "Serving")
+        with started(*arguments, *QUIET) as controller:
+            read_until(controller.stdout, "Press 'a'")
+            controller.terminate()
+            assert controller.wait() == 0
+        plant.terminate()
+        assert json.loads(plant.communicate()[0])["trials"] == 0
 
 
 USERS_AGENT = """

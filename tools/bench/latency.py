@@ -1,7 +1,6 @@
 """The loop beside its floors. This process is the plant, and the controller is a real `olcpa run`."""
 
 import json
-import mmap
 import shutil
 import subprocess
 import sys
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from msgspec.structs import replace
 
 from olcpa.common.errors import OlcpaError
@@ -64,7 +64,7 @@ class _Session:
         self._sent_s: list[float] = []
         self._lateness_us: list[float] = []
         self._round_trips_us: list[float] = []
-        self._memory_mb: list[float | None] = []
+        self._memory_mb: list[float] = []
         self._skipped_before = self._skipped = 0
 
     def run(self, agent: str, serial: bool, seed: int) -> dict[str, Any]:
@@ -72,31 +72,20 @@ class _Session:
             with PtyLink(Path(folder, "port")) if serial else ZmqPlantLink("tcp://127.0.0.1:0") as link:
                 loop = PlantLoop(self._server, link)
                 loop.on_tick, loop.on_answer = self._on_tick, self._on_answer
-                command = ["run", "--serial" if serial else "--connect", link.address, "--agent", agent]
+                command = [sys.executable, "-m", "olcpa", "run", "--json", "--telemetry", "tcp://127.0.0.1:0"]
+                command += ["--serial" if serial else "--connect", link.address, "--agent", agent]
                 command += ["--seed", str(seed), "--ticks", str(self._ticks), "--log", f"{folder}/bench.mcap"]
                 output, errors = Path(folder, "summary"), Path(folder, "errors")
                 start_s = time.monotonic()
                 with output.open("w") as out, errors.open("w") as err:
-                    self._controller = subprocess.Popen(
-                        [
-                            sys.executable,
-                            "-m",
-                            "olcpa",
-                            *command,
-                            "--telemetry",
-                            "tcp://127.0.0.1:0",
-                            "--json",
-                        ],
-                        stdin=subprocess.DEVNULL,
-                        stdout=out,
-                        stderr=err,
-                    )
+                    self._controller = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
                 try:
                     loop.run(self._stop)
                 finally:
-                    self._controller.terminate()
-                    self._controller.wait()
-            if self._controller.returncode or not self._sent_s:
+                    if self._controller.poll() is None:
+                        self._controller.terminate()
+                    exit_code = self._controller.wait()
+            if exit_code or not self._sent_s:
                 raise OlcpaError(f"The controller failed: {errors.read_text().strip()}")
             summary = json.loads(output.read_text())
         period_s, skipped = self._server.greeting.period_s, self._skipped
@@ -130,15 +119,7 @@ class _Session:
         if self._server.interlock.armed:
             self._round_trips_us.append((now_s - self._sent_s[-1]) * 1e6)
             if len(self._round_trips_us) in (self._ticks // 10, self._ticks * 9 // 10):
-                self._memory_mb.append(resident_mb(self._controller.pid))
-
-
-def resident_mb(pid: int) -> float | None:
-    """None where there is no /proc, or no such process."""
-    try:
-        return round(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6, 1)
-    except OSError:
-        return None
+                self._memory_mb.append(round(self._controller.memory_info().rss / 1e6, 1))
 
 
 def _cyclictest_us(count: int, period_us: int) -> list[float]:

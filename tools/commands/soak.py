@@ -34,7 +34,7 @@ def soak(
 ) -> None:
     """Run real processes under random faults. Exits 0 if every promise held."""
     if sys.platform != "linux":
-        raise OlcpaError("The soak reads /proc and limits other processes, so it needs Linux.")
+        raise OlcpaError("The soak limits the size of another process's files, which needs Linux.")
     from olcpa.controller.registry import AgentRecipe
     from olcpa.plant.profile import load_profile
     from olcpa.tools.soak.stage import Stage

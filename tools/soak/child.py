@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from olcpa.tools.bench.latency import resident_mb
+import psutil
 
 _SETTLING_READINGS = 5
 
@@ -14,6 +14,7 @@ _SETTLING_READINGS = 5
 class Child:
     def __init__(self, name: str, folder: Path) -> None:
         self.name = name
+        self.should_run = False
         self.memory_growth_mb = 0.0
         """The most that one life's memory rose above where it settled."""
         self._output = folder / f"{name}.txt"
@@ -32,7 +33,7 @@ class Child:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
             )
-        self._readings = 0
+        self.should_run, self._readings = True, 0
 
     def kill(self) -> None:
         if self._process:
@@ -41,7 +42,7 @@ class Child:
 
     def weigh(self) -> None:
         """Call it at even intervals of ticks."""
-        reading_mb = resident_mb(self.process.pid) or 0.0
+        reading_mb = psutil.Process(self.process.pid).memory_info().rss / 1e6
         self._readings += 1
         if self._readings == _SETTLING_READINGS:
             self._settled_mb = reading_mb
@@ -53,8 +54,8 @@ class Child:
 
     def side_process(self, module: str) -> int | None:
         """The id of the child's own child that runs this module."""
-        with suppress(OSError):
-            for pid in Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split():
-                if module.encode() in Path(f"/proc/{pid}/cmdline").read_bytes():
-                    return int(pid)
+        with suppress(psutil.Error):
+            for child in psutil.Process(self.process.pid).children():
+                if module in child.cmdline():
+                    return child.pid
         return None

@@ -40,14 +40,8 @@ class Stage:
         self.controller, self.plant = Child("controller", folder), Child("plant", folder)
         self.faults: Counter[str] = Counter()
         self.auditor = Auditor()
-        self._folder, self._serial, self._real_time, self._rig, self._agent = (
-            folder,
-            serial,
-            real_time,
-            rig,
-            agent,
-        )
-        self._stop = stop
+        self._folder, self._serial, self._real_time = folder, serial, real_time
+        self._rig, self._agent, self._stop = rig, agent, stop
         self._generator = random.Random(f"{seed} {serial}")
         self._lives = 0
         self._weighed_at = 0
@@ -114,19 +108,13 @@ class Stage:
                 self.controller.weigh()
                 self.plant.weigh()
 
-    def _pump_for(
-        self, seconds: float, until_tick: float = float("inf"), ending: Child | None = None
-    ) -> None:
+    def _pump_for(self, seconds: float, until_tick: float = float("inf")) -> None:
         end_s = time.monotonic() + seconds
         while time.monotonic() < end_s and self.auditor.ticks < until_tick:
             self._relay.pump()
         self._stop.check()
         for child in (self.controller, self.plant):
-            if (
-                child is not ending
-                and child.process.poll() is not None
-                and child.process.returncode not in (0, -9)
-            ):
+            if child.should_run and child.process.poll() is not None:
                 raise Broken(f"The {child.name} ended by itself: {child.output().strip().splitlines()[-1]}")
 
     def _link_to_controller(self) -> Link:
@@ -161,10 +149,11 @@ class Stage:
         self.controller.start(["run", *link, *agent, *outputs])
 
     def _end(self, child: Child, number: signal.Signals) -> None:
+        child.should_run = False
         child.process.send_signal(number)
         deadline_s = time.monotonic() + _EXIT_S
         while child.process.poll() is None:
-            self._pump_for(0.02, ending=child)
+            self._pump_for(0.02)
             if time.monotonic() > deadline_s:
                 raise Broken(f"The {child.name} was still there {_EXIT_S:g} s after {number.name}.")
         if number != signal.SIGKILL and child.process.returncode:
