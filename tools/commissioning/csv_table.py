@@ -26,13 +26,11 @@ class CsvTable:
         self.path = path
         self._lines = _read_lines(path)
         self._first_line, self._separator = self._find_numbers()
-        above = [cells for _, cells in self._rows(0, self._first_line)]
-        above = [[cell.strip() for cell in cells] for cells in above if any(map(str.strip, cells))]
-        place = next((i for i in reversed(range(len(above))) if is_header(above[i])), len(above) - 1)
-        self.names = above[place] if above else []
-        self.subtitles = above[place + 1] if 0 <= place < len(above) - 1 else []
+        self.names: list[str] = []
+        self.subtitles: list[str] = []
         """A second row of headings, where units often stand."""
         self.skipped_lines: list[int] = []
+        self._find_headings(is_header)
 
     def numbers(self, columns: Mapping[str, int], decimal_mark: str | None = None) -> dict[str, Floats]:
         """These columns, without the rows in which any of them is missing."""
@@ -109,6 +107,19 @@ class CsvTable:
             f"{self.path} has no rows of numbers in its first {_MAX_TITLE_LINES} lines. "
             "Give a session log, or a CSV file with a column of times and one of angles or positions."
         )
+
+    def _find_headings(self, is_header: Callable[[list[str]], bool]) -> None:
+        """A logger may print a note between its first rows, so all that follows the headings is data."""
+        rows = ((end, [cell.strip() for cell in cells]) for end, cells in self._rows(0, self._first_line))
+        above = {end: cells for end, cells in rows if any(cells)}
+        worded = [end for end, cells in above.items() if len(cells) > 1 and not _is_numeric(cells)]
+        if ends := [end for end, cells in above.items() if is_header(cells)] or worded:
+            self.names = above[ends[-1]]
+            below = [end for end in above if end > ends[-1]]
+            if below and not _is_numeric(above[below[0]], at_least=1):
+                self.subtitles = above[below[0]]
+            if any(_is_numeric(above[end]) for end in below):
+                self._first_line = ends[-1]
 
     def _written_by_people(
         self, texts: Mapping[str, list[str]], line_numbers: list[int], decimal_mark: str | None

@@ -46,6 +46,7 @@ SAVED_FORMS = {
     "blank rows": HEADER + ",,,\n" + "\n".join(ROWS),
     "headings repeated": HEADER + "".join(ROWS[:30]) + HEADER + "".join(ROWS[30:]),
     "a row repeated": HEADER + ROWS[0] + BODY,
+    "a note between the first rows": HEADER + ROWS[0] + "Motor ready\n" + "".join(ROWS[1:]),
     "cut off": CLEAN + "1.2,0.0",
     "other names": "# T (s), Cart Position [m], THETA/rad, Motor\n" + BODY,
     "a row of units": HEADER + "s,m,rad,-\n" + BODY,
@@ -71,7 +72,7 @@ def test_units_come_from_headings_or_options():
     )
     units = dict(zip(COLUMNS, ("us", "25000", "4000", "255"), strict=True))
     assert_is_clean(read(text, columns=dict(zip(COLUMNS, "ABCD", strict=True)), units=units))
-    without_headings = text.partition("\n")[2]
+    without_headings = "Run 7\n" + text.partition("\n")[2]
     assert_is_clean(read(without_headings, columns=dict(zip(COLUMNS, "1234", strict=True)), units=units))
 
 
