@@ -59,6 +59,14 @@ class Calibration(Table, frozen=True, kw_only=True):
             if not math.isclose(then, now, rel_tol=1e-4):
                 raise _another_rig(f"it was made with {then:g} counts a {unit}, and the sketch has {now:g}")
 
+    def check_homing(self, position_m: float) -> None:
+        """The count starts somewhere on the track. Far beyond it, homing would turn the motor for ever."""
+        if abs(position_m) > 2 * self.span_m:
+            raise OlcpaError(
+                "The cart's encoder has run twice the track's length, and met no limit switch. "
+                "Check that the belt is on its pulley, and reset the board."
+            )
+
     def check_span(self, span_um: int) -> None:
         """Refuse, after homing and before full power, a track of another length."""
         if abs(span_um / 1e6 - self.span_m) > _SPAN_TOLERANCE_M:

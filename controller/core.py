@@ -137,7 +137,7 @@ class Controller:
             self._apply(event)
         self._readings = readings = self._unwrap(sample.readings) if self._counts_wrap else sample.readings
         status, previous = sample.status, progress.previous
-        if self._uploader and not self._uploader.follow(progress.upload, status):
+        if self._uploader and not self._uploader.follow(progress.upload, status, readings):
             status |= _UNHOMED
         if not status & _ARMED:
             progress.previous, progress.in_trial, self._agent_may_improve = None, False, False

@@ -1,11 +1,13 @@
 """Giving a physical rig its calibration and the cap on power, and checking that it has taken them."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from olcpa.common.errors import OlcpaError
 from olcpa.controller.calibration import not_calibrated
 from olcpa.controller.setup import Setup
-from olcpa.protocol.messages import Configure, Greeting, Message, Parameter, Status
+from olcpa.protocol.messages import Configure, Greeting, Message, Parameter, Role, Status
 
 _REPEAT_S = 0.2
 _PATIENCE_S = 10.0
@@ -44,7 +46,7 @@ class Uploader:
         )
         upload.echoed = not upload.refused
 
-    def follow(self, upload: Upload, status: int) -> bool:
+    def follow(self, upload: Upload, status: int, readings: Sequence[float]) -> bool:
         """Call it for every sample. False while the rig must not be driven."""
         if status & _UNCONFIGURED:
             if self._calibration is None:
@@ -52,6 +54,8 @@ class Uploader:
             upload.echoed = False
         if status & _UNHOMED:
             upload.span_checked = False
+            if self._calibration and status & Status.ARMED:
+                self._calibration.check_homing(readings[self._plant.index_of(Role.POSITION)])
         if not self.may_arm(upload):
             self._ask(upload, Configure(tuple(self._wanted.items())))
             return False

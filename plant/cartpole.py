@@ -7,8 +7,8 @@ from olcpa.common.generator import GENERATOR_FIELD, uniform
 from olcpa.common.kernel import Record, kernel
 from olcpa.common.records import floats, integers, store_table, table_fields
 from olcpa.plant.belt import BELT_FIELDS, pull, store_belt, turn_motor
-from olcpa.plant.dynamics import BODY_FIELDS, State, integrate, store_body
-from olcpa.plant.guard import GUARD_FIELDS, GUARD_PERIOD_S, brake, guarded, store_guard
+from olcpa.plant.dynamics import BODY_FIELDS, GRAVITY_M_PER_S2, State, integrate, store_body
+from olcpa.plant.guard import GUARD_FIELDS, GUARD_PERIOD_S, WHIRLING_RAD_PER_S, brake, guarded, store_guard
 from olcpa.plant.hand import HAND_FIELDS, advance_hand, gripped_rate
 from olcpa.plant.profile import MAX_DELAY_TICKS, Hanging, Profile, Sensors, Start
 from olcpa.protocol.messages import Fault, Status
@@ -141,6 +141,13 @@ def move(rig: Record, state: State, command: float, step_s: float, noise_factor:
 
 
 @kernel
+def _whirls(rig: Record, state: State) -> bool:
+    spare = state[3] * state[3] - WHIRLING_RAD_PER_S * WHIRLING_RAD_PER_S
+    toppling_per_s2 = GRAVITY_M_PER_S2 / rig.body.swing_length_m
+    return bool(spare > 0.0 and spare > 2.0 * toppling_per_s2 * (1.0 - sin_cos(state[2])[1]))
+
+
+@kernel
 def _run(rig: Record, state: State, ticks_ago: int, duration_s: float, obeying: bool) -> State:
     """Integrate part of a period, under the command given `ticks_ago` or under the brake."""
     slot = (rig.tick - ticks_ago) % _HISTORY
@@ -149,7 +156,7 @@ def _run(rig: Record, state: State, ticks_ago: int, duration_s: float, obeying: 
     for _ in range(steps):
         position_m, velocity_m_per_s = sensed(rig, state)
         wanted = rig.commands[slot] * rig.motor_sign if obeying else brake(rig.guard, velocity_m_per_s)
-        command, took_over = guarded(rig.guard, position_m, velocity_m_per_s, wanted)
+        command, took_over = guarded(rig.guard, position_m, velocity_m_per_s, _whirls(rig, state), wanted)
         if took_over:
             rig.status |= Status.GUARDED
         if took_over or not obeying:

@@ -12,6 +12,9 @@ GUARD_PERIOD_S = 0.001
 # Plan to brake at this share of full strength. The rest is for the pull of a swinging pole.
 _BRAKING_MARGIN = 0.8
 _REST_M_PER_S = 0.001
+# A pole that passes over the top this fast can pull harder than the motor does.
+WHIRLING_RAD_PER_S = 8.0
+_WHIRLING_SHARE = 0.5  # Of the travel, to which the cart is then kept.
 
 GUARD_FIELDS = [
     *floats("limit_m", "braking_m_per_s2", "planned_m_per_s2", "dead_zone", "max_command"),
@@ -74,12 +77,14 @@ def brake(guard: Record, velocity_m_per_s: float) -> float:
 
 
 @kernel
-def guarded(guard: Record, position_m: float, velocity_m_per_s: float, command: float) -> tuple[float, bool]:
+def guarded(
+    guard: Record, position_m: float, velocity_m_per_s: float, whirls: bool, command: float
+) -> tuple[float, bool]:
     """The command to apply, and whether the guard took over because the cart could pass the limit."""
     speed = abs(velocity_m_per_s)
     reach_s = speed / (2 * _BRAKING_MARGIN * guard.planned_m_per_s2) + GUARD_PERIOD_S
     stop_m = position_m + velocity_m_per_s * reach_s
-    if abs(stop_m) < guard.limit_m:
+    if abs(stop_m) < guard.limit_m * (_WHIRLING_SHARE if whirls else 1.0):
         return command, False
     outward = 1.0 if stop_m > 0.0 else -1.0
     # Beyond the limit a command may still bring the cart back.

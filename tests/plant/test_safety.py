@@ -11,6 +11,7 @@ from olcpa.plant.emulator.rig import EmulatedRig
 from olcpa.protocol import messages as m
 from olcpa.protocol.messages import Fault, Parameter, Reason, Status
 from support.firmware import Host, NativeRig, homed, needs_toolchain
+from support.hanging import altered
 from support.served_rig import ServedRig
 
 SIMULATED = pytest.param(ServedRig, id="simulated")
@@ -244,8 +245,18 @@ def test_no_commands_drive_the_cart_into_an_end_stop(kind, rig, moves, seed):
     host = homed(kind(rig, seed))
     faults = play(host, moves)
     assert not host.rig.touched_end_stop
-    # Nothing is broken here. But on `desk` a spinning pole pulls harder than the motor, as far as a switch.
-    assert not faults & ~(Fault.WATCHDOG | (Fault.LIMIT_SWITCH if rig == "desk" else 0))
+    assert not faults & ~Fault.WATCHDOG
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_nor_does_a_pole_that_whirls_harder_than_the_motor_pulls(kind, side):
+    pole = {"pole_mass_kg": 0.1, "pole_half_length_m": 0.15, "pivot_viscous_n_m_s": 5e-5}
+    cart = {"cart_viscous_n_s_per_m": 1.5, "cart_coulomb_n": 0.1}
+    host = homed(kind(altered("belt", mechanics=pole | cart, actuator={"max_force_n": 6.0})))
+    for ticks in (5, 15, 25):
+        moves = [("pump", 0.0, 300), ("hold", -side, ticks), ("hold", side, 60), ("pump", 1.2 * side, 100)]
+        assert not play(host, moves) & ~Fault.WATCHDOG
+    assert abs(host.rig.state[3]) > 15 and not host.rig.touched_end_stop
 
 
 @needs_toolchain

@@ -11,6 +11,12 @@
 // The cart is at rest when it has been this slow for this long.
 #define REST_M_PER_S 0.02f
 #define REST_MS 50
+// A springy belt can keep the brake ringing. So after twice the time that it should need, it fades out.
+#define MAX_BRAKING_MS 5000.0f
+#define LEAST_BRAKING_MS 200
+#define FADING_MS 300
+// After that only a faster cart is braked, or the guard would keep one that is at rest buzzing on its belt.
+#define HARMLESS_M_PER_S 0.06f
 // This much beyond the dead band must move a cart.
 #define STRONG_COMMAND 0.2f
 // If the uploaded braking is far too low, this bounds how far a blind brake throws the cart back.
@@ -61,9 +67,15 @@ static void brake_blind(olcpa_drive *d) {
   d->blind_command = velocity > 0.0f ? -s->max_command : s->max_command;
 }
 
+static void begin_stopping(olcpa_drive *d) {
+  float needed_ms = fabsf(d->motion.velocity_m_per_s) * d->settings.braking_s2_per_m * (1.0f / OLCPA_STEP_S);
+  d->stopping_ms = (uint16_t)olcpa_min(2.0f * needed_ms, MAX_BRAKING_MS) + LEAST_BRAKING_MS + FADING_MS;
+  d->slow_ms = 0;
+}
+
 void olcpa_drive_disarm(olcpa_drive *d, uint16_t faults) {
   if ((faults & LOST_CART) && d->signs_proved && (d->armed || d->stopping_ms)) brake_blind(d);
-  if (d->armed) d->stopping_ms = REST_MS;
+  if (d->armed) begin_stopping(d);
   if (faults & LOST_FEEDBACK) d->signs_proved = false;
   if (faults & ~(OLCPA_FAULT_WATCHDOG | OLCPA_FAULT_POLE_ENCODER)) forget_home(d);
   d->armed = false;
@@ -132,10 +144,14 @@ static float home(olcpa_drive *d) {
 static float come_to_rest(olcpa_drive *d) {
   const olcpa_motion *m = &d->motion;
   if (d->stopping_ms) {
-    d->stopping_ms = fabsf(m->velocity_m_per_s) < REST_M_PER_S ? d->stopping_ms - 1 : REST_MS;
+    d->slow_ms = fabsf(m->velocity_m_per_s) < REST_M_PER_S ? d->slow_ms + 1 : 0;
+    d->stopping_ms = d->slow_ms < REST_MS ? d->stopping_ms - 1 : 0;
   }
-  bool brakes = d->signs_proved && (d->stopping_ms || m->switches);
-  return brakes ? olcpa_brake(&d->settings, m->velocity_m_per_s) : 0.0f;
+  if (!d->signs_proved) return 0.0f;
+  float brake = olcpa_brake(&d->settings, m->velocity_m_per_s);
+  // It resists going further on to a pressed switch, and lets a hand take the cart off.
+  if (m->switches == (brake > 0.0f ? OLCPA_STATUS_LEFT_SWITCH : OLCPA_STATUS_RIGHT_SWITCH)) return brake;
+  return olcpa_clamp(brake, d->stopping_ms * (1.0f / FADING_MS));
 }
 
 static float decide(olcpa_drive *d) {
@@ -145,6 +161,7 @@ static float decide(olcpa_drive *d) {
   }
   if (d->armed && !d->homed) return d->settings.complete ? home(d) : move_briefly(d);
   float command = d->armed ? d->requested : come_to_rest(d);
+  if (olcpa_drive_is_idle(d) && fabsf(d->motion.velocity_m_per_s) < HARMLESS_M_PER_S) return 0.0f;
   bool guarding = d->homed && olcpa_guard(&d->settings, &d->motion, d->armed, &command);
   // A cart that leans on the guard stays put under a strong command, but it keeps setting the guard off.
   if (guarding && !d->guarding) d->monitor.strain_s = 0.0f;

@@ -30,8 +30,9 @@ typedef struct {
   float move_from_m;
   float pushing;  // In a short move, the mean of the latest commands while the cart was slow.
   uint16_t move_ms;
-  uint8_t stopping_ms;  // While it brakes to rest: how much longer the cart must stay slow.
-  uint8_t blind_ms;     // How much longer it brakes without the encoder.
+  uint16_t stopping_ms;  // How much longer it may brake to rest.
+  uint8_t slow_ms;       // For how long the cart has been all but at rest.
+  uint8_t blind_ms;      // How much longer it brakes without the encoder.
   float blind_command;
   uint16_t enabled_ms;
 } olcpa_drive;

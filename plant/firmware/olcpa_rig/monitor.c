@@ -6,9 +6,8 @@
 #define MAX_STRAIN_S 0.06f
 // A pole that swings hard can hold the cart against the motor, or drag it, for a part of its swing.
 #define WILD_POLE_PATIENCE 3.0f
-// No motor stops a cart from this speed within one window of the velocity. The least count keeps a quick
-// reversal on a coarse encoder from looking the same.
-#define SUDDEN_STOP_M_PER_S 0.2f
+// No motor stops a cart from the brake's easing speed within one window of the velocity. The least count keeps
+// a quick reversal on a coarse encoder from looking the same.
 #define SUDDEN_STOP_COUNTS 32
 // A motor absorbs only what the cart and the pole have to give. This is the slack beyond the cart's share,
 // and the pole's share for each turn that it makes.
@@ -21,7 +20,7 @@
 static bool has_stopped_dead(const olcpa_settings *s, const olcpa_motion *m) {
   return m->still_ms == OLCPA_VELOCITY_STEPS &&
          (m->earlier_counts >= SUDDEN_STOP_COUNTS || m->earlier_counts <= -SUDDEN_STOP_COUNTS) &&
-         fabsf(olcpa_velocity_of(m->earlier_counts, s)) > SUDDEN_STOP_M_PER_S;
+         fabsf(olcpa_velocity_of(m->earlier_counts, s)) > s->easing_m_per_s;
 }
 
 bool olcpa_is_stalled(olcpa_monitor *monitor, const olcpa_settings *s, const olcpa_motion *m, float command,
@@ -42,7 +41,8 @@ bool olcpa_goes_wrong_way(olcpa_monitor *monitor, const olcpa_settings *s, const
   float absorbed_m = monitor->absorbed_m * (1.0f - FORGETTING_PER_S * OLCPA_STEP_S) -
                      command * velocity * OLCPA_STEP_S - excused_m;
   monitor->last_command = command;
-  if (absorbed_m <= 0.0f) {
+  // A whirling pole can drag the cart against full power, and a false alarm would take the brake away.
+  if (absorbed_m <= 0.0f || m->pole_whirls) {
     monitor->absorbed_m = 0.0f;
     return false;
   }

@@ -15,9 +15,10 @@ static void watch_pole(olcpa_motion *m, const olcpa_settings *settings, uint16_t
   m->pole_count += (uint32_t)m->pole_step;
   if (m->pole_wild_ms) m->pole_wild_ms--;
   if (++m->pole_watched_ms < WILD_WINDOW_MS) return;
-  if (fabsf(since(count, m->pole_was_at) * settings->turns_per_count) > WILD_TURNS) {
-    m->pole_wild_ms = CALM_AFTER_MS;
-  }
+  float turns = fabsf(since(count, m->pole_was_at) * settings->turns_per_count);
+  if (turns > WILD_TURNS) m->pole_wild_ms = CALM_AFTER_MS;
+  m->pole_fast_turns = turns > WILD_TURNS ? m->pole_fast_turns + turns : 0.0f;
+  m->pole_whirls = m->pole_fast_turns > 1.0f;
   m->pole_was_at = count;
   m->pole_watched_ms = 0;
 }

@@ -23,6 +23,8 @@ typedef struct {
   uint16_t pole_was_at;
   uint8_t pole_watched_ms;
   uint16_t pole_wild_ms;  // Above 0 if the pole has lately swung fast enough to drag the cart about.
+  float pole_fast_turns;  // How far it has turned since it was last slower than that.
+  bool pole_whirls;       // It has gone right round at that speed.
   uint16_t still_at;
   uint8_t still_ms;  // How long the cart has kept within a count. With one dead line it still flickers by one.
   float position_m, velocity_m_per_s;

@@ -1,6 +1,9 @@
 #include "settings.h"
 
 #define SWITCH_MARGIN_UM 10000L
+// A brake that stopped the cart quicker than this would ring, because the velocity is 5 ms old.
+#define EASING_S 0.016f
+#define MIN_EASING_M_PER_S 0.2f
 
 void olcpa_settings_init(olcpa_settings *settings, const olcpa_board *board) {
   settings->parameters[OLCPA_PARAMETER_MAX_COMMAND_PERMILLE] = 1000;
@@ -53,4 +56,6 @@ void olcpa_settings_derive(olcpa_settings *s, const olcpa_board *board) {
   s->dead_band = olcpa_min(p[OLCPA_PARAMETER_DEAD_BAND_PERMILLE] * 1e-3f, s->max_command - 0.01f);
   float strength_m_per_s2 = s->complete ? p[OLCPA_PARAMETER_BRAKING_MM_PER_S2] * 1e-3f : 1.0f;
   s->braking_s2_per_m = 1.0f / (strength_m_per_s2 * (s->max_command - s->dead_band));
+  s->easing_s_per_m = olcpa_min(s->braking_s2_per_m * (1.0f / EASING_S), 1.0f / MIN_EASING_M_PER_S);
+  s->easing_m_per_s = 1.0f / s->easing_s_per_m;
 }

@@ -11,6 +11,7 @@ typedef struct {
   float turns_per_count;
   float travel_m, dead_band, max_command, low_power;
   float braking_s2_per_m;  // One over the deceleration at `max_command`.
+  float easing_m_per_s, easing_s_per_m;  // The speed below which the brake eases off, and one over it.
 } olcpa_settings;
 
 void olcpa_settings_init(olcpa_settings *settings, const olcpa_board *board);

@@ -33,14 +33,22 @@ def test_the_other_boards_and_bridge_home_and_drive_both_ways(board, config):
 
 @needs_toolchain
 def test_it_keeps_50_hz_and_a_command_takes_effect_within_half_a_period():
-    with EmulatedRig() as rig:
-        host = Host(rig)
-        host.arm()
-        start, start_s = host.sample, rig.time_s
-        host.send(m.Command(host.token, host.sample.sequence, (0.25,)))
+    with EmulatedRig(SHORT_BELT) as rig:
+        host, step = homed(rig), rig.step
+        rig.bench["pole_gain"] = 0.0
+        zero_rad, zero_step = host.drive(0.0, seconds=0.1).readings[1], rig.steps
+
+        def counting_step():  # The pole's encoder counts milliseconds, so a sample says when it was taken.
+            rig.bench["pole_counts"] += 1
+            return step()
+
+        rig.step = counting_step
+        start, start_s = host.answer(0.0), rig.time_s
+        taken_step = zero_step + round((start.readings[1] - zero_rad) / host.greeting.readings[1].scale)
+        host.send(m.Command(host.token, start.sequence, (0.25,)))
         while not rig.drive:
             rig.step()
-        assert rig.time_s - start_s < 0.005  # The sample took another 4 ms to arrive.
+        assert rig.steps - taken_step <= 10
         for _ in range(250):
             host.send(m.Ping(0))
             host.receive(m.Sample)

@@ -7,6 +7,7 @@ from olcpa.plant.emulator.rig import EmulatedRig
 from olcpa.protocol import messages as m
 from olcpa.protocol.messages import Fault, Status
 from support.firmware import SHORT_BELT, NativeRig, homed, needs_toolchain
+from support.hanging import altered
 
 pytestmark = needs_toolchain
 
@@ -72,6 +73,15 @@ def test_an_encoder_that_fails_at_rest_lets_the_cart_go_a_short_way(mishap, comm
     assert host.rig.state[0] < 0.04
 
 
+def test_under_a_gentle_command_a_dead_encoder_passes_for_stiction_until_the_switch():
+    host = homed(NativeRig())
+    host.drive(0.0, seconds=0.5)
+    host.rig.inject(Mishap.CART_ENCODER_DEAD)
+    assert host.drive(0.25).faults == Fault.LIMIT_SWITCH
+    host.wait(0.5)
+    assert not host.rig.touched_end_stop
+
+
 def test_a_slipped_belt_is_caught_by_the_switch():
     host = at_top_speed(NativeRig(), 0.0)
     host.rig.state[0] += 0.1
@@ -107,6 +117,31 @@ def test_disarmed_the_guard_never_starts_a_motion():
     assert host.configure({m.Parameter.TRAVEL_UM: 100_000})[m.Parameter.TRAVEL_UM] == 100_000
     host.wait(0.5)
     assert host.rig.state[0] > 0.35
+
+
+@pytest.mark.parametrize("calibrated_share", [0.8, 0.2])
+@pytest.mark.parametrize("stop_at_m", [0.0, 0.355])
+@pytest.mark.parametrize(("force_n", "stretch_m"), [(6, 0.0005), (12, 0.001), (20, 0.002), (40, 0.003)])
+def test_the_brake_does_not_ring_on_after_a_stop(force_n, stretch_m, stop_at_m, calibrated_share):
+    """A strong motor on a belt that stretches makes the brake's loop unstable."""
+    belt = {"stiffness_n_per_m": force_n / stretch_m}
+    rig = NativeRig(altered("belt", actuator={"max_force_n": force_n, "dead_zone": 0.08}, belt=belt))
+    host = homed(rig, braking_mm_per_s2=round(calibrated_share * force_n / 0.508e-3))
+    host.drive(0.6, lambda: rig.state[0] > stop_at_m + 0.001, seconds=2)
+    host.send(m.Stop())
+    host.wait(2.0)
+    assert not rig.wires["enabled"] and abs(rig.state[1]) < 0.005 and not rig.touched_end_stop
+
+
+def test_on_a_switch_it_resists_going_further_but_not_coming_off():
+    host = homed(NativeRig())
+    host.rig.inject(Mishap.RIGHT_SWITCH_BROKEN)
+    host.wait(1.0)
+    for velocity_m_per_s, resists in ((0.3, True), (-0.3, False)):
+        host.rig.state[1] = velocity_m_per_s
+        host.wait(0.01)
+        assert bool(host.rig.drive) == resists
+        host.wait(0.5)
 
 
 def test_the_bridge_is_off_until_armed_and_again_after_the_stop():

@@ -3,9 +3,12 @@
 import random
 import re
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
+from olcpa.common.errors import OlcpaError
 from olcpa.common.realtime import StopFlag
 from olcpa.controller.calibration import load_calibration
 from olcpa.controller.core import Controller, Setup
@@ -13,6 +16,7 @@ from olcpa.controller.events import Event, Kind
 from olcpa.controller.observer import Observer
 from olcpa.controller.registry import DEFAULT_AGENT, AgentRecipe
 from olcpa.controller.service import Plan, Service
+from olcpa.plant.emulator.mishaps import Mishap
 from olcpa.plant.emulator.rig import EmulatedLink, EmulatedRig
 from olcpa.plant.line_faults import Direction, LineFaults
 from support.firmware import NativeRig, needs_toolchain
@@ -65,7 +69,8 @@ def session(link, seconds, script=()):
         return Controller(plant, AgentRecipe(DEFAULT_AGENT).build(plant, 0), setup)
 
     operator = Operator(link.rig, seconds, script)
-    summary = Service(link, build, Plan(arm=True), [operator]).run(StopFlag())
+    with patch("olcpa.controller.service.time", SimpleNamespace(monotonic=link.now_s)):  # The rig's time.
+        summary = Service(link, build, Plan(arm=True), [operator]).run(StopFlag())
     assert not link.rig.touched_end_stop
     return summary, " ".join(operator.texts)
 
@@ -97,6 +102,31 @@ def test_upright_is_upright_after_turns_and_nothing_jumps_where_the_counters_wra
     rig.bench["pole_counts"] = -2000.0 - 1000.0
     summary, _ = session(FaultyLink(rig), seconds=80)
     assert summary["missed_deadlines"] == summary["falls"] == 0 and summary["longest_trial_ticks"] > 2000
+
+
+@pytest.mark.parametrize(
+    ("mishap", "words"),
+    [
+        (Mishap.MOTOR_DEAD, "Fault: no motion"),
+        (Mishap.CART_ENCODER_DEAD, "Fault: no motion"),
+        (Mishap.POLE_ENCODER_DEAD, "Something holds the pole"),
+        (Mishap.POLE_ENCODER_ONE_LINE, "Something holds the pole"),
+    ],
+)
+@pytest.mark.parametrize("at_s", [18, 30], ids=["swinging", "balancing"])
+def test_a_part_that_dies_in_mid_run_leaves_the_motor_off(mishap, words, at_s):
+    rig, drives = NativeRig(), []
+    watching = [(at_s + 8 + i / 10, lambda: drives.append(rig.drive)) for i in range(50)]
+    _, said = session(FaultyLink(rig), at_s + 15, [(at_s, lambda: rig.inject(mishap)), *watching])
+    assert words in said and drives == [0.0] * 50
+
+
+def test_homing_with_the_belt_off_does_not_turn_the_motor_for_ever():
+    rig = NativeRig()
+    slipping = [(i / 2, lambda: rig.state.put(0, 0.0)) for i in range(60)]
+    with pytest.raises(OlcpaError, match="belt is on its pulley"):
+        session(FaultyLink(rig), 30, slipping)
+    assert rig.time_s < 12
 
 
 def test_a_slow_adapter_is_named():
