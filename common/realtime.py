@@ -82,5 +82,12 @@ def request_realtime(cpu: int | None, priority: int | None) -> None:
         print(f"olcpa: warning: real-time priority {priority} was refused: {error}.", file=sys.stderr)
 
 
+def current_cpu() -> int | None:
+    """None on a system that cannot pin a process."""
+    import psutil
+
+    return psutil.Process().cpu_num() if sys.platform == "linux" else None
+
+
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from olcpa.common.realtime import stop_on_signals
+from olcpa.common.realtime import current_cpu, stop_on_signals
 from olcpa.tools.commands import options as common
 from olcpa.tools.commands import session_options as shared
 
@@ -41,14 +41,17 @@ def demo(
     from olcpa.tools.child_plant import ChildPlant
     from olcpa.tools.serving import PlantOptions
 
+    # In lockstep the two take turns, and waking an idle core for each turn takes longer than the turn.
+    # Code that is not ours may start threads, which must not inherit one core.
+    cpu = current_cpu() if fast and not gym and ":" not in (agent or "") else None
     # The plant starts first, so that the two processes load Numba side by side.
-    plant_options = PlantOptions(seed=seed, lockstep=fast, **choices)
+    plant_options = PlantOptions(seed=seed, lockstep=fast, cpu=cpu, **choices)
     with stop_on_signals() as stop, closing(ChildPlant(plant_options)) as plant:
         from olcpa.protocol.zmq_link import ZmqControllerLink
         from olcpa.tools.session import SessionOptions, describe_summary, run_session
 
         options = common.fields_of(
-            SessionOptions, given, until_success=ticks is None, swing_up=False if hand else None
+            SessionOptions, given, cpu=cpu, until_success=ticks is None, swing_up=False if hand else None
         )
         summary = run_session(options, lambda: ZmqControllerLink(plant.address()), stop, plant)
     common.print_result(summary, describe_summary(summary), as_json)
