@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from olcpa.controller.events import Event, Kind
 from olcpa.controller.observer import Observer, Tick
-from olcpa.protocol.messages import COUNTER_MASK, Role, Sample, Status
+from olcpa.protocol.messages import COUNTER_MASK, Role
 
 if TYPE_CHECKING:
     from olcpa.controller.connection import Connection
@@ -75,7 +75,7 @@ class Display(Observer):
         self._messages: list[str] = []
         self._time_us = 0
         self._shown_s = -math.inf
-        self._ticks_at_last_sample = 0
+        self._ticks_at_last_sample = self._falls = 0
         self._standing = (0, False, 0)
         self._trial_lengths: deque[int] = deque(maxlen=MAX_SHOWN_TRIALS)
         self._lengths_are_news = False
@@ -113,8 +113,8 @@ class Display(Observer):
         progress = self._controller.progress
         standing = progress.trials, progress.in_trial, progress.first_success_trial
         if standing != self._standing:
-            self._note_trial(standing, tick.sample)
-        self._ticks_at_last_sample = progress.trial_ticks
+            self._note_trial(standing, fell=progress.falls > self._falls)
+        self._ticks_at_last_sample, self._falls = progress.trial_ticks, progress.falls
         if not self.min_interval_s or time.monotonic() - self._shown_s >= self.min_interval_s:
             self.refresh()
 
@@ -138,7 +138,7 @@ class Display(Observer):
             frame.trial_lengths, self._lengths_are_news = ",".join(map(str, self._trial_lengths)), False
         self.show(frame)
 
-    def _note_trial(self, standing: tuple[int, bool, int], sample: Sample) -> None:
+    def _note_trial(self, standing: tuple[int, bool, int], fell: bool) -> None:
         assert self._controller is not None
         (trial, was_running, had_succeeded), self._standing = self._standing, standing
         ticks = self._controller.progress.trial_ticks if standing[0] == trial else self._ticks_at_last_sample
@@ -146,9 +146,7 @@ class Display(Observer):
         if standing[2] and not had_succeeded:
             self._messages.append(f"Success: trial {trial} has lasted {length}.")
         if was_running and (standing[0] != trial or not standing[1]):
-            self._messages.append(
-                f"Trial {trial} {'fell' if sample.status & Status.FALLEN else 'ended'} after {length}."
-            )
+            self._messages.append(f"Trial {trial} {'fell' if fell else 'ended'} after {length}.")
             self._trial_lengths.append(ticks)
             self._lengths_are_news = True
 

@@ -35,6 +35,11 @@ def test_the_demo_ends_at_its_first_success_with_the_benchs_trials():
     )
 
 
+def test_a_fall_is_named_also_where_the_controller_runs_the_trials():
+    output = olcpa("demo", "--rig", "belt", "--hanging", "--fast", "--ticks", 2000, *QUIET).stdout
+    assert "Trial 1 fell after" in output
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_the_demo_leaves_no_process_behind(number):
     with started("demo", "--agent", "olcpa2", "--web", "--web-port", 0, start_new_session=True) as demo:
