@@ -2,22 +2,26 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from msgspec.structs import replace
 
 from olcpa.common.errors import OlcpaError
-from olcpa.plant.gym_spaces import Spaces, describe, make_environment, step_duration_s
+from olcpa.plant.gym_spaces import Spaces, describe, is_simulation, make_environment, step_duration_s
 from olcpa.plant.interface import Observation, Plant
-from olcpa.protocol.messages import MAX_MAGNITUDE, Status
+from olcpa.protocol.messages import MAX_MAGNITUDE, OWNERSHIP_S, Status
 
 _FALLEN, _TRUNCATED = int(Status.FALLEN), int(Status.TRUNCATED)
+# A simulation's reset is waited for, so that a seed fixes its samples, but not until the link counts as lost.
+_SIMULATED_RESET_S = OWNERSHIP_S / 2
 
 
 class GymPlant(Plant):
     """Each episode is a trial. The environment is neither reset nor stepped before it is armed.
 
     It may be a rig's driver, so it counts as physical unless it is Gymnasium's own or `simulated` is set.
+    A driver's reset may take many seconds. So it runs in a thread, and the samples say `UNHOMED` meanwhile.
     """
 
     def __init__(self, name: str, seed: int = 0, roles: str = "", simulated: bool = False) -> None:
@@ -30,6 +34,8 @@ class GymPlant(Plant):
         self._idle = (0.0,) * len(self.greeting.actions)
         self._readings = (0.0,) * len(self.greeting.readings)
         self._driven = False
+        self._reset_thread = None if is_simulation(self._environment) else ThreadPoolExecutor(1)
+        self._resetting: Future[Observation] | None = None
 
     @property
     def notice(self) -> str:
@@ -46,12 +52,18 @@ class GymPlant(Plant):
         return Observation(self._readings, self._idle)
 
     def start_trial(self) -> Observation:
-        seed, self._first_seed = self._first_seed, None
-        observation, _ = self._call(self._environment.reset, seed=seed)
-        self._read(observation, 0.0)
-        return self.at_rest()
+        if not self._reset_thread:
+            return self._reset()
+        self._resetting = self._resetting or self._reset_thread.submit(self._reset)
+        wait([self._resetting], _SIMULATED_RESET_S if self.greeting.simulated else self.greeting.period_s / 4)
+        return self.advance(None)
 
     def advance(self, command: tuple[float, ...] | None) -> Observation:
+        if self._resetting:
+            if not self._resetting.done():
+                return Observation(self._readings, self._idle, int(Status.UNHOMED))
+            done, self._resetting = self._resetting, None
+            return done.result()
         if command is None:
             self._let_go()
             return self.at_rest()
@@ -64,9 +76,17 @@ class GymPlant(Plant):
 
     def close(self) -> None:
         try:
+            if self._reset_thread:
+                self._reset_thread.shutdown()
             self._let_go()
         finally:
             self._environment.close()
+
+    def _reset(self) -> Observation:
+        seed, self._first_seed, self._driven = self._first_seed, None, True
+        observation, _ = self._call(self._environment.reset, seed=seed)
+        self._read(observation, 0.0)
+        return self.at_rest()
 
     def _let_go(self) -> None:
         """A simulation waits where it is. A driver holds its last action, so it is given the idle one."""

@@ -1,4 +1,5 @@
 import math
+import threading
 
 import gymnasium
 import numpy as np
@@ -13,6 +14,14 @@ from support.odd_environments import odd
 
 def calls(plant):
     return plant._environment.unwrapped.calls
+
+
+def begin(plant):
+    """The first sample of a trial, however long the reset's thread takes."""
+    sample = plant.start_trial()
+    while sample.status & Status.UNHOMED:
+        sample = plant.advance((0.0,))
+    return sample
 
 
 @pytest.mark.parametrize(
@@ -56,7 +65,7 @@ def test_roles_and_limits_describe_the_physics(name):
 
 def test_a_time_limit_is_not_a_fall():
     plant = GymPlant(odd("Slider"))
-    plant.start_trial()
+    begin(plant)
     assert [plant.advance((0.0,)).status for _ in range(20)] == [0] * 19 + [Status.TRUNCATED]
 
 
@@ -65,9 +74,20 @@ def test_an_unknown_environment_may_be_a_rig_so_it_is_left_alone_until_armed_and
     assert not plant.greeting.simulated
     plant.at_rest(), plant.advance(None)
     assert calls(plant) == []
-    plant.start_trial()
+    begin(plant)
     plant.advance((1.0,)), plant.advance(None), plant.advance(None), plant.advance((-1.0,)), plant.close()
     assert calls(plant) == ["reset", [3.0], [0.0], [-1.0], [0.0], "close"]
+
+
+def test_a_slow_reset_does_not_silence_the_plant_and_no_command_reaches_it(monkeypatch):
+    plant, homed = GymPlant(odd("Slider")), threading.Event()
+    reset = plant._environment.reset
+    monkeypatch.setattr(plant._environment, "reset", lambda seed: homed.wait(60) and reset(seed=seed))
+    samples = plant.start_trial(), plant.advance((1.0,)), plant.advance(None), plant.start_trial()
+    assert {(each.status, each.applied) for each in samples} == {(Status.UNHOMED, (0.0,))}
+    homed.set()
+    plant.close()
+    assert calls(plant) == ["reset", [0.0], "close"]
 
 
 def test_a_disarmed_simulation_waits():
@@ -82,14 +102,14 @@ def test_a_disarmed_simulation_waits():
 )
 def test_commands_span_the_action_space(name, actions):
     plant = GymPlant(odd(name))
-    plant.start_trial()
+    begin(plant)
     for command in (-1.0, 0.0, 0.25, 1.0):
         plant.advance((command,))
     assert np.array_equal(calls(plant)[1:], actions)
 
 
 def test_a_structured_observation_is_flattened():
-    place, *side = GymPlant(odd("Parts")).start_trial().readings
+    place, *side = begin(GymPlant(odd("Parts"))).readings
     assert side == [place <= 0, place > 0]
 
 
@@ -141,7 +161,7 @@ def test_what_cannot_be_served_is_named(name, roles, message):
 )
 def test_a_failing_environment_is_named(name, message):
     plant = GymPlant(odd(name))
-    plant.start_trial()
+    begin(plant)
     with pytest.raises(OlcpaError, match=message):
         for _ in range(400):
             plant.advance((0.0,))
