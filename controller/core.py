@@ -153,6 +153,9 @@ class Controller:
         progress.previous = sample
         if self._cycle:
             command = self._run_cycle(self._cycle, sample, status, steps, elapsed_s, flags)
+        elif status & _UNHOMED:  # The plant is still getting ready for its next trial.
+            progress.in_trial = self._agent_may_improve = False
+            return [0.0] * len(sample.applied)
         else:
             flags = self._score(flags, steps, previous is not None and sample.trial == previous.trial)
             command = self.agent.respond(readings, sample.applied, elapsed_s, flags, sample.reward)
