@@ -12,7 +12,7 @@ from olcpa.plant.emulator.rig import EmulatedRig
 from olcpa.plant.pty_link import Line
 from olcpa.protocol.codec import Codec, MalformedMessage
 from olcpa.protocol.framing import Deframer
-from olcpa.protocol.messages import Command, Greeting, Message, Sample, Status, Stop
+from olcpa.protocol.messages import Arm, Command, Greeting, Message, Sample, Status, Stop
 
 # A rig that falls further behind loses the time. Catching up would leave the controller none to answer in.
 _MAX_LAG_S = 0.003
@@ -27,6 +27,7 @@ class _Lockstep:
         self.awaited: int | None = None
         self.answered = False
         """The rig is armed, and its newest sample has been answered."""
+        self._host_drives = False
         self._silent_steps = 0
         self._codec = Codec()
         self._from_rig, self._from_host = Deframer(), Deframer()
@@ -39,15 +40,20 @@ class _Lockstep:
             if isinstance(message, Greeting):
                 self._codec = Codec(message)
             elif isinstance(message, Sample):
-                self.awaited = message.sequence if message.status & Status.ARMED and self.answered else None
-                self.answered = False
+                is_due = message.status & Status.ARMED and self._host_drives
+                self.awaited, self.answered = message.sequence if is_due else None, False
 
     def host_sent(self, data: bytes) -> None:
         for message in self._messages(self._from_host, data):
             if isinstance(message, Stop):
-                self.awaited = None
+                self.stop_waiting()
+            elif isinstance(message, Arm):
+                self._host_drives = True
             elif isinstance(message, Command) and self.awaited in (None, message.sequence):
-                self.awaited, self.answered = None, True
+                self.awaited, self.answered, self._host_drives = None, True, True
+
+    def stop_waiting(self) -> None:
+        self.awaited, self._host_drives = None, False
 
     def _messages(self, deframer: Deframer, data: bytes) -> list[Message]:
         deframer.feed(data)
@@ -101,7 +107,7 @@ class EmulatorLoop:
         while lockstep.awaited is not None:
             self._listen(_POLL_S)
             if stop.is_set or not self._line.is_open or time.monotonic() > deadline_s:
-                lockstep.awaited = None
+                lockstep.stop_waiting()
 
     def _listen(self, timeout_s: float) -> None:
         if data := self._line.read(timeout_s):

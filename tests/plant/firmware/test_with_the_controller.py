@@ -3,8 +3,6 @@
 import random
 import re
 from pathlib import Path
-from types import SimpleNamespace
-from unittest.mock import patch
 
 import pytest
 
@@ -69,8 +67,7 @@ def session(link, seconds, script=()):
         return Controller(plant, AgentRecipe(DEFAULT_AGENT).build(plant, 0), setup)
 
     operator = Operator(link.rig, seconds, script)
-    with patch("olcpa.controller.service.time", SimpleNamespace(monotonic=link.now_s)):  # The rig's time.
-        summary = Service(link, build, Plan(arm=True), [operator]).run(StopFlag())
+    summary = Service(link, build, Plan(arm=True), [operator]).run(StopFlag())
     assert not link.rig.touched_end_stop
     return summary, " ".join(operator.texts)
 
