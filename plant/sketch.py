@@ -8,6 +8,8 @@ from olcpa.common.errors import OlcpaError
 from olcpa.common.files import atomic_write, check_new
 
 SKETCH = Path(__file__).parent / "firmware" / "olcpa_rig"
+MAX_COUNTS_PER_S = 60_000
+"""Of both encoders together."""
 
 
 def write_sketch(folder: Path, settings: Mapping[str, object] | None = None, overwrite: bool = False) -> Path:

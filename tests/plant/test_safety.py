@@ -1,6 +1,7 @@
 """The rules that every plant keeps, whatever its host does: the simulated one, and the firmware."""
 
 import math
+import random
 
 import pytest
 from hypothesis import example, given, settings
@@ -246,6 +247,42 @@ def test_no_commands_drive_the_cart_into_an_end_stop(kind, rig, moves, seed):
     faults = play(host, moves)
     assert not host.rig.touched_end_stop
     assert not faults & ~Fault.WATCHDOG
+
+
+def random_rig(seed):
+    """From a feeble motor to a fierce one, on a belt that may stretch, with 40 mm beyond the travel."""
+    draw = random.Random(seed)
+
+    def between(low, high):
+        return low * (high / low) ** draw.random()
+
+    cart_kg, travel_m = between(0.2, 1.5), between(0.15, 0.6)
+    pole_kg = cart_kg * between(0.05, 0.35)
+    force_n = between(5, 90) * (cart_kg + pole_kg)
+    mechanics = {
+        "cart_mass_kg": cart_kg,
+        "pole_mass_kg": pole_kg,
+        "pole_half_length_m": between(0.1, 0.35),
+        "cart_viscous_n_s_per_m": force_n / between(0.6, 4),
+        "cart_coulomb_n": force_n * between(0.01, 0.12),
+        "pivot_viscous_n_m_s": pole_kg * between(3e-4, 5e-3),
+        "track_tilt_rad": draw.choice([0, 0.017]),
+    }
+    return altered(
+        "belt",
+        mechanics=mechanics,
+        actuator={"max_force_n": force_n},
+        belt={"stiffness_n_per_m": draw.choice([0, force_n / between(0.0005, 0.004)])},
+        limits={"position_m": travel_m, "end_stop_m": travel_m + 0.04},
+    )
+
+
+@settings(max_examples=40)
+@given(moves=st.lists(_MOVES, min_size=6, max_size=12), seed=st.integers(0, 9999))
+def test_nor_do_they_on_a_random_rig(kind, moves, seed):
+    host = homed(kind(random_rig(seed), seed))
+    play(host, moves)
+    assert not host.rig.touched_end_stop
 
 
 @pytest.mark.parametrize("side", [-1, 1])

@@ -12,8 +12,17 @@ from olcpa.common.errors import OlcpaError
 from olcpa.common.realtime import no_garbage_collection
 from olcpa.controller.calibration import Calibration, encoder_counts
 from olcpa.plant.profile import Profile, load_profile
+from olcpa.plant.sketch import MAX_COUNTS_PER_S
 from olcpa.protocol.link import Link
-from olcpa.protocol.messages import PARAMETER_RANGES, SWITCH_MARGIN_M, Parameter, Status, fault_causes
+from olcpa.protocol.messages import (
+    PARAMETER_RANGES,
+    SWITCH_MARGIN_M,
+    Greeting,
+    Parameter,
+    Status,
+    Wire,
+    fault_causes,
+)
 from olcpa.tools.commissioning import guidance, shake, wiring
 from olcpa.tools.commissioning.fit import Estimate, Fit, fit_rig
 from olcpa.tools.commissioning.fit_report import ROUGH_MISFIT, check_followed, doubts, scale_mismatch
@@ -139,7 +148,7 @@ def calibrate_rig(link: Link, person: Person, unattended: bool, mass_kg: float |
         found=found,
         wiring=wiring.reversals(motor_sign, position_sign, angle_sign),
         assumed=assumptions(fit, base, _BASE, mass_kg),
-        warnings=[*doubts(fit), *_slope(fit)],
+        warnings=[*doubts(fit), *_slope(fit), *_too_fine(rig.plant, found)],
         round_trip_s=round_trip_s,
         upright_rad=angle_sign * trace.upright_rad,
     )
@@ -193,6 +202,20 @@ def _slope(fit: Fit) -> list[str]:
     return [
         f"The cart runs more easily to the {'right' if tilt_rad > 0 else 'left'}, as it would on a slope of "
         f"{abs(math.degrees(tilt_rad)):.1f} degrees. Check that the track is level, and that no cable pulls."
+    ]
+
+
+def _too_fine(plant: Greeting, found: dict[str, Estimate]) -> list[str]:
+    if plant.readings[0].wire != Wire.INT32 or "speed_m_per_s" not in found:
+        return []
+    position_counts, angle_counts = encoder_counts(plant)
+    # A pole that falls from upright passes the bottom at twice its frequency.
+    pole_per_s = angle_counts * found["frequency_rad_per_s"].value / math.pi
+    if (per_s := position_counts * found["speed_m_per_s"].value + pole_per_s) <= MAX_COUNTS_PER_S:
+        return []
+    return [
+        f"At full power the encoders could give {per_s:,.0f} counts a second, and the sketch is sure of "
+        f"{MAX_COUNTS_PER_S:,}. If an encoder's fault latches, lower --max-command or fit a coarser encoder."
     ]
 
 

@@ -16,7 +16,7 @@
 #define LOW_POWER_PERCENT 30
 #define BAUD_RATE 115200
 
-// 0: the bridge has an input for each direction (BTS7960, L298N, TB6612, DRV8871).
+// 0: the bridge has an input for each direction (BTS7960, L298N).
 // 1: it has a PWM input and a direction input (Cytron MD10C), on MOTOR_A_PIN and MOTOR_B_PIN.
 #define BRIDGE_HAS_DIRECTION_PIN 0
 

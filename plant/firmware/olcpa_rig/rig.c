@@ -74,9 +74,10 @@ static void configure(olcpa_rig *rig, const olcpa_request *request) {
 }
 
 void olcpa_rig_receive(olcpa_rig *rig, uint8_t byte) {
-  olcpa_request request;
   uint8_t size = olcpa_inbox_put(&rig->inbox, byte);
-  if (!size || !olcpa_decode(rig->inbox.data, size, &request)) return;
+  if (!size) return;
+  olcpa_request request = {0};
+  if (!olcpa_decode(rig->inbox.data, size, &request)) return;
   // After a reset the rig stays silent, so that the host greets it again and learns of the reset.
   if (!rig->greeted && request.kind != OLCPA_KIND_HELLO) return;
   rig->attended_ms = OLCPA_OWNERSHIP_MS;

@@ -9,7 +9,7 @@ from olcpa.common.errors import OlcpaError
 from olcpa.plant.emulator import toolchain
 from olcpa.plant.emulator.rig import EmulatedRig
 from olcpa.plant.emulator.toolchain import Board
-from olcpa.plant.sketch import SKETCH, write_sketch
+from olcpa.plant.sketch import MAX_COUNTS_PER_S, SKETCH, write_sketch
 from olcpa.protocol import messages as m
 from olcpa.protocol.framing import frame
 from olcpa.protocol.messages import Fault, Status
@@ -83,10 +83,10 @@ def spin_encoders(host, cart_per_s, pole_per_s):
 def test_counts_are_exact_at_the_documented_rate_and_a_fault_far_beyond_it():
     with EmulatedRig(SHORT_BELT) as rig:
         host = Host(rig)
-        assert spin_encoders(host, 36_000, -24_000) and not host.sample.faults
+        assert spin_encoders(host, 0.6 * MAX_COUNTS_PER_S, -0.4 * MAX_COUNTS_PER_S) and not host.sample.faults
         host.wait(0.5)
         host.home()
-        assert spin_encoders(host, 0, 60_000) and host.sample.status == Status.ARMED
+        assert spin_encoders(host, 0, 1.5 * MAX_COUNTS_PER_S) and host.sample.status == Status.ARMED
         assert not spin_encoders(host, 0, 120_000) and host.sample.faults & Fault.POLE_ENCODER
 
 

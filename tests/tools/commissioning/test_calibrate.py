@@ -97,7 +97,9 @@ def test_it_measures_the_rig_at_low_power(name):
     assert outcome.profile.mechanics.pole_half_length_m == pytest.approx(body.pole_half_length_m, rel=0.01)
     assert outcome.profile.limits.position_m == calibration.travel_m
     assert outcome.upright_rad == pytest.approx(upright_rad, abs=0.01)
-    assert outcome.wiring == outcome.warnings == []
+    assert outcome.wiring == []
+    # The strong motor would run at 12 m/s.
+    assert ["counts a second" in text for text in outcome.warnings] == [True] * (name == "strong motor")
 
 
 @pytest.mark.parametrize(
@@ -170,6 +172,11 @@ def test_it_finds_counts_that_are_wrong_in_the_sketch():
 def test_it_warns_of_a_slope():
     with NativeRig(changed("belt", "mechanics", track_tilt_rad=math.radians(2))) as rig:
         assert "to the right, as it would on a slope of 2.0 degrees" in calibrate(rig)[0].warnings[0]
+
+
+def test_it_warns_of_encoders_that_could_outrun_the_board():
+    with NativeRig(changed("belt", "sensors", position_step_m=1e-5)) as rig:
+        assert "could give 69," in calibrate(rig)[0].warnings[0]  # 0.632 m/s, and 1.48 turns a second.
 
 
 def test_it_does_not_trust_signs_left_on_a_board_that_was_not_reset():
