@@ -12,7 +12,7 @@ from olcpa.plant.profile import load_profile
 from olcpa.plant.simulated_rig import SimulatedRig
 from olcpa.protocol.messages import Fault, Status
 from olcpa.tools.bench.cycle_effects import with_effect
-from support.hanging import altered
+from support.profiles import altered
 
 SMOOTH = {"actuator": {"delay_s": 0.0}, "sensors": {"position_step_m": 0.0}}
 

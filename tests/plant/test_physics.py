@@ -5,20 +5,13 @@ import math
 import numpy as np
 import pytest
 from gymnasium.envs.classic_control.cartpole import CartPoleEnv
-from msgspec.structs import replace
 from scipy.integrate import solve_ivp
 
 from olcpa.common.errors import OlcpaError
 from olcpa.plant.profile import built_in_rigs, load_profile
 from olcpa.plant.simulated_rig import SimulatedRig
 from olcpa.protocol.messages import Status
-
-
-def changed(rig, **tables):
-    profile = load_profile(rig)
-    return replace(
-        profile, **{name: replace(getattr(profile, name), **keys) for name, keys in tables.items()}
-    )
+from support.profiles import altered
 
 
 def placed(profile, state):
@@ -56,7 +49,7 @@ def lagrange(profile, command):
 @pytest.mark.parametrize("delay_ticks", [0, 1.35])
 @pytest.mark.parametrize("name", built_in_rigs())
 def test_motion_agrees_with_scipy(name, delay_ticks):
-    profile = changed(name, actuator={"relative_noise": 0.0, "delay_s": delay_ticks * 0.02})
+    profile = altered(name, actuator={"relative_noise": 0.0, "delay_s": delay_ticks * 0.02})
     commands = [0.6, 0.4, -0.7, -0.5, -0.3, 0.02, 0.8, 0.1, -0.4, -0.2]
     state = [0.0, 0.02, 0.05, -0.1]
     rig = placed(profile, state)
@@ -73,7 +66,7 @@ def test_motion_agrees_with_scipy(name, delay_ticks):
 
 
 def test_without_friction_it_is_gymnasiums_cart_pole():
-    profile = changed("paper", mechanics={"cart_coulomb_n": 0.0, "pivot_viscous_n_m_s": 0.0})
+    profile = altered("paper", mechanics={"cart_coulomb_n": 0.0, "pivot_viscous_n_m_s": 0.0})
     theirs = CartPoleEnv()
     theirs.reset(seed=1)
     theirs.tau, theirs.theta_threshold_radians = 0.02 / 1000, 10  # Euler's method needs small steps.
@@ -86,13 +79,13 @@ def test_without_friction_it_is_gymnasiums_cart_pole():
 
 
 def test_coulomb_friction_holds_a_cart_under_a_weak_command():
-    rig = placed(changed("belt", actuator={"delay_s": 0.0}), [0, 0, 0, 0])
+    rig = placed(altered("belt", actuator={"delay_s": 0.0}), [0, 0, 0, 0])
     assert [rig.advance((0.05,)).readings[0] for _ in range(20)] == [0] * 20
     assert [rig.advance((0.1,)).readings[0] for _ in range(5)][-1] > 0
 
 
 def test_a_stepper_keeps_to_its_top_speed():
-    profile = changed("stepper", limits={"position_m": 100.0, "end_stop_m": None})
+    profile = altered("stepper", limits={"position_m": 100.0, "end_stop_m": None})
     rig = placed(profile, [0, 0, 0, 0])
     for _ in range(100):
         rig.advance((1.0,))
@@ -101,13 +94,13 @@ def test_a_stepper_keeps_to_its_top_speed():
 
 def test_sensors_quantise_and_shift_and_hide_the_rates():
     sensors = {"position_step_m": 0.01, "angle_step_rad": 0.002, "angle_offset_rad": 0.03}
-    rig = placed(changed("belt", sensors=sensors), [0.123, 0, 0, 0])
+    rig = placed(altered("belt", sensors=sensors), [0.123, 0, 0, 0])
     assert rig.advance((0.0,)).readings == pytest.approx((0.12, 0.03))
 
 
 def test_noise_and_starts_fill_their_widths():
     rig = SimulatedRig(
-        changed("textbook", sensors={"angle_relative_noise": 0.1}, actuator={"relative_noise": 0.2})
+        altered("textbook", sensors={"angle_relative_noise": 0.1}, actuator={"relative_noise": 0.2})
     )
     quiet = SimulatedRig("textbook")
     starts, angle_errors, motor_errors = [], [], []

@@ -12,7 +12,7 @@ from olcpa.plant.emulator.rig import EmulatedRig
 from olcpa.protocol import messages as m
 from olcpa.protocol.messages import Fault, Parameter, Reason, Status
 from support.firmware import Host, NativeRig, homed, needs_toolchain
-from support.hanging import altered
+from support.profiles import altered
 from support.served_rig import ServedRig
 
 SIMULATED = pytest.param(ServedRig, id="simulated")

@@ -5,21 +5,19 @@ import os
 from pathlib import Path
 
 import pytest
-from msgspec.structs import replace
 
 from olcpa.plant.emulator.rig import EmulatedRig
 from olcpa.plant.emulator.toolchain import build_library, missing_tools
-from olcpa.plant.profile import load_profile
 from olcpa.plant.sketch import SKETCH
 from olcpa.protocol import messages as m
 from olcpa.protocol.codec import Codec
 from olcpa.protocol.messages import Parameter, Status
+from support.profiles import altered
 
 PORTABLE_C = sorted(SKETCH.glob("*.c"))
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wno-unused-parameter", "-Werror"]
 
-_BELT = load_profile("belt")
-SHORT_BELT = replace(_BELT, limits=replace(_BELT.limits, position_m=0.16, end_stop_m=0.2))
+SHORT_BELT = altered("belt", limits={"position_m": 0.16, "end_stop_m": 0.2})
 """It takes the same binary as `belt`, and homes in half the time."""
 
 needs_toolchain = pytest.mark.skipif(

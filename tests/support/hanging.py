@@ -1,21 +1,9 @@
 """A controller on a hanging rig, in one process."""
 
-from msgspec.structs import replace
-
 from olcpa.controller.core import Controller, Mode, Setup
 from olcpa.controller.registry import AgentRecipe
-from olcpa.plant.profile import load_profile
 from olcpa.plant.simulated_rig import SimulatedRig
 from olcpa.tools.bench.cycle_loop import CycleLoop
-
-
-def altered(rig, **tables):
-    profile = load_profile(rig)
-    changes = {
-        name: replace(getattr(profile, name), **keys) if isinstance(keys, dict) else keys
-        for name, keys in tables.items()
-    }
-    return replace(profile, **changes)
 
 
 def hanging(rig="belt", seed=0, agent="lqr", hand=False, **setup):

@@ -172,10 +172,9 @@ def _check_no_fault(rig: RigSession) -> None:
 
 
 def _span_m(rig: RigSession) -> float:
-    parameters = rig.configure({})
-    if span_um := parameters.get(Parameter.SPAN_UM):
+    if span_um := rig.configure({}).get(Parameter.SPAN_UM):
         return span_um / 1e6
-    return 2 * (parameters[Parameter.TRAVEL_UM] / 1e6 + SWITCH_MARGIN_M)  # A simulation has no switches.
+    raise OlcpaError("The rig has homed, but it does not report the distance between its switches.")
 
 
 def _fit(recording: Recording, base: Profile) -> Fit:

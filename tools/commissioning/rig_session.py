@@ -100,7 +100,7 @@ class RigSession:
         if plant.runs_trials or not plant.is_cart_pole:
             raise OlcpaError(
                 f"The plant '{plant.name}' is not a cart with a hanging pole, so it takes no calibration. "
-                "To rehearse without hardware, start `olcpa emulate`."
+                "To rehearse without hardware, start `olcpa emulate`, or `olcpa plant` with --hanging."
             )
         return plant
 

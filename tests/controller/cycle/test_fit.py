@@ -8,7 +8,8 @@ import pytest
 from olcpa.common.errors import OlcpaError
 from olcpa.controller.core import Mode
 from olcpa.controller.cycle.regression import solve
-from support.hanging import altered, hanging, reach, told
+from support.hanging import hanging, reach, told
+from support.profiles import altered
 
 
 def fitted(loop):

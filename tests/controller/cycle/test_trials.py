@@ -15,7 +15,8 @@ from olcpa.controller.core import Controller, Mode, Progress
 from olcpa.controller.events import Event, Kind
 from olcpa.controller.registry import AgentRecipe
 from olcpa.protocol.messages import Fault
-from support.hanging import altered, balancing, hanging, modes_during, reach, told
+from support.hanging import balancing, hanging, modes_during, reach, told
+from support.profiles import altered
 
 
 @pytest.mark.parametrize("rig", ["lab", "belt", "desk", "stepper", "paper", "noisy"])

@@ -3,13 +3,12 @@
 import math
 
 import pytest
-from msgspec.structs import replace
 
 from olcpa.plant.emulator.mishaps import Mishap
-from olcpa.plant.profile import load_profile
 from olcpa.protocol import messages as m
 from olcpa.protocol.messages import Fault, Parameter, Reason, Status
 from support.firmware import Host, NativeRig, homed, needs_toolchain
+from support.profiles import altered
 
 pytestmark = needs_toolchain
 NOT_READY = Status.UNCONFIGURED | Status.UNHOMED
@@ -173,10 +172,7 @@ def test_homing_waits_for_a_spinning_pole_to_calm_down():
 
 
 def slippery_rig():
-    belt = load_profile("belt")
-    return NativeRig(
-        replace(belt, mechanics=replace(belt.mechanics, cart_viscous_n_s_per_m=0, cart_coulomb_n=0))
-    )
+    return NativeRig(altered("belt", mechanics={"cart_viscous_n_s_per_m": 0, "cart_coulomb_n": 0}))
 
 
 def test_a_cart_without_friction_can_be_braked_in_a_short_move():

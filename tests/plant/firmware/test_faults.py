@@ -7,7 +7,7 @@ from olcpa.plant.emulator.rig import EmulatedRig
 from olcpa.protocol import messages as m
 from olcpa.protocol.messages import Fault, Status
 from support.firmware import SHORT_BELT, NativeRig, homed, needs_toolchain
-from support.hanging import altered
+from support.profiles import altered
 
 pytestmark = needs_toolchain
 

@@ -15,6 +15,7 @@ from olcpa.tools.commissioning import guidance
 from olcpa.tools.commissioning.calibrating import calibrate_rig, unconfigured_rig
 from olcpa.tools.commissioning.person import Interrupted, Person
 from support.firmware import NativeRig, homed, needs_toolchain
+from support.profiles import altered
 
 pytestmark = needs_toolchain
 
@@ -62,19 +63,14 @@ def calibrate(rig, acts=lambda person: (), unattended=True):
     return calibrate_rig(rig.link(), person, unattended), person
 
 
-def changed(rig, table, **values):
-    profile = load_profile(rig)
-    return replace(profile, **{table: replace(getattr(profile, table), **values)})
-
-
 RIGS = {
     "belt": load_profile("belt"),
     "lab": load_profile("lab"),
     "desk": load_profile("desk"),
-    "stiff motor": changed("desk", "actuator", dead_zone=0.19),
-    "strong motor": changed("desk", "actuator", max_force_n=40.0),
-    "free-running cart": changed("belt", "mechanics", cart_viscous_n_s_per_m=0.0, cart_coulomb_n=0.01),
-    "coarse encoders": changed("belt", "sensors", position_step_m=5e-4, angle_step_rad=math.tau / 400),
+    "stiff motor": altered("desk", actuator={"dead_zone": 0.19}),
+    "strong motor": altered("desk", actuator={"max_force_n": 40.0}),
+    "free-running cart": altered("belt", mechanics={"cart_viscous_n_s_per_m": 0.0, "cart_coulomb_n": 0.01}),
+    "coarse encoders": altered("belt", sensors={"position_step_m": 5e-4, "angle_step_rad": math.tau / 400}),
     "swinging pole": replace(load_profile("belt"), hanging=Hanging(swing_rad=1.5, track_share=0.9)),
 }
 
@@ -170,12 +166,12 @@ def test_it_finds_counts_that_are_wrong_in_the_sketch():
 
 
 def test_it_warns_of_a_slope():
-    with NativeRig(changed("belt", "mechanics", track_tilt_rad=math.radians(2))) as rig:
+    with NativeRig(altered("belt", mechanics={"track_tilt_rad": math.radians(2)})) as rig:
         assert "to the right, as it would on a slope of 2.0 degrees" in calibrate(rig)[0].warnings[0]
 
 
 def test_it_warns_of_encoders_that_could_outrun_the_board():
-    with NativeRig(changed("belt", "sensors", position_step_m=1e-5)) as rig:
+    with NativeRig(altered("belt", sensors={"position_step_m": 1e-5})) as rig:
         assert "could give 69," in calibrate(rig)[0].warnings[0]  # 0.632 m/s, and 1.48 turns a second.
 
 

@@ -1,4 +1,5 @@
 import math
+import os
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,11 @@ from support import recordings
 from support.processes import olcpa, olcpa_json
 from support.recordings import TRUTH, write_csv
 
-REAL = Path(__file__).parents[4] / "shared" / "recordings"
-needs_recordings = pytest.mark.skipif(not REAL.is_dir(), reason="The recordings of a real rig are not here.")
+REAL = Path(os.environ.get("OLCPA_RECORDINGS", "")).absolute()
+needs_recordings = pytest.mark.skipif(
+    "OLCPA_RECORDINGS" not in os.environ,
+    reason="OLCPA_RECORDINGS names no folder of recordings: see docs/rig.md.",
+)
 
 
 @pytest.fixture(scope="module")
