@@ -281,7 +281,7 @@ def random_rig(seed):
 @given(moves=st.lists(_MOVES, min_size=6, max_size=12), seed=st.integers(0, 9999))
 def test_nor_do_they_on_a_random_rig(kind, moves, seed):
     host = homed(kind(random_rig(seed), seed))
-    play(host, moves)
+    assert not play(host, moves) & ~(Fault.WATCHDOG | Fault.LIMIT_SWITCH)
     assert not host.rig.touched_end_stop
 
 

@@ -74,7 +74,7 @@ static void begin_stopping(olcpa_drive *d) {
 }
 
 void olcpa_drive_disarm(olcpa_drive *d, uint16_t faults) {
-  if ((faults & LOST_CART) && d->signs_proved && (d->armed || d->stopping_ms)) brake_blind(d);
+  if ((faults & LOST_CART) && d->signs_proved && !d->blind_ms && !olcpa_drive_is_idle(d)) brake_blind(d);
   if (d->armed) begin_stopping(d);
   if (faults & LOST_FEEDBACK) d->signs_proved = false;
   if (faults & ~(OLCPA_FAULT_WATCHDOG | OLCPA_FAULT_POLE_ENCODER)) forget_home(d);
@@ -85,7 +85,10 @@ void olcpa_drive_disarm(olcpa_drive *d, uint16_t faults) {
 static uint16_t find_faults(olcpa_drive *d) {
   const olcpa_settings *s = &d->settings;
   const olcpa_motion *m = &d->motion;
-  if (!d->armed && d->applied == 0.0f) return 0;
+  if (olcpa_drive_is_idle(d) && d->applied == 0.0f) return 0;
+  // The brake cannot wait for the verdict on the encoder. If that counts again, the brake is called off.
+  if (d->signs_proved && !olcpa_drive_is_idle(d) && olcpa_has_stopped_dead(s, m)) brake_blind(d);
+  if (d->signs_proved && m->still_ms == 0) d->blind_ms = 0;
   uint16_t faults = 0;
   float strong = d->homed ? olcpa_min(s->dead_band + STRONG_COMMAND, s->max_command) : s->low_power;
   if (olcpa_is_stalled(&d->monitor, s, m, d->applied, strong)) faults |= OLCPA_FAULT_NO_MOTION;

@@ -9,6 +9,8 @@
 // No motor stops a cart from the brake's easing speed within one window of the velocity. The least count keeps
 // a quick reversal on a coarse encoder from looking the same.
 #define SUDDEN_STOP_COUNTS 32
+// A motor on a belt that stretches can stop that quickly, but under the brake it moves again.
+#define SURELY_DEAD_MS 16
 // A motor absorbs only what the cart and the pole have to give. This is the slack beyond the cart's share,
 // and the pole's share for each turn that it makes.
 #define MAX_ABSORBED_M 0.012f
@@ -17,7 +19,7 @@
 // The velocity and the motor's current both lag, so for this long a new command seems to oppose the cart.
 #define LAG_S 0.008f
 
-static bool has_stopped_dead(const olcpa_settings *s, const olcpa_motion *m) {
+bool olcpa_has_stopped_dead(const olcpa_settings *s, const olcpa_motion *m) {
   return m->still_ms == OLCPA_VELOCITY_STEPS &&
          (m->earlier_counts >= SUDDEN_STOP_COUNTS || m->earlier_counts <= -SUDDEN_STOP_COUNTS) &&
          fabsf(olcpa_velocity_of(m->earlier_counts, s)) > s->easing_m_per_s;
@@ -25,13 +27,15 @@ static bool has_stopped_dead(const olcpa_settings *s, const olcpa_motion *m) {
 
 bool olcpa_is_stalled(olcpa_monitor *monitor, const olcpa_settings *s, const olcpa_motion *m, float command,
                       float strong) {
+  monitor->stopped_dead = m->still_ms && (monitor->stopped_dead || olcpa_has_stopped_dead(s, m));
   if (m->still_ms == 0) {
     monitor->strain_s = 0.0f;
   } else if (fabsf(command) >= strong) {
     // With its sign, since a command that flips to and fro need not move the cart.
     monitor->strain_s += command * (m->pole_wild_ms ? OLCPA_STEP_S / WILD_POLE_PATIENCE : OLCPA_STEP_S);
   }
-  return fabsf(monitor->strain_s) > MAX_STRAIN_S || has_stopped_dead(s, m);
+  if (monitor->stopped_dead && m->still_ms >= SURELY_DEAD_MS) return true;
+  return fabsf(monitor->strain_s) > MAX_STRAIN_S;
 }
 
 bool olcpa_goes_wrong_way(olcpa_monitor *monitor, const olcpa_settings *s, const olcpa_motion *m, float command) {

@@ -82,6 +82,16 @@ def test_under_a_gentle_command_a_dead_encoder_passes_for_stiction_until_the_swi
     assert not host.rig.touched_end_stop
 
 
+def test_an_encoder_that_only_pauses_is_braked_against_but_latches_nothing():
+    """So does a motor at the end of a belt that stretches."""
+    host = at_top_speed(NativeRig(), 0.0)
+    host.rig.bench["cart_gain"] = 0.0
+    host.wait(0.011)
+    assert host.rig.drive == -1.0
+    host.rig.bench["cart_gain"] = 1.0
+    assert host.drive(1.0, seconds=0.1).status == Status.ARMED and host.rig.drive == 1.0
+
+
 def test_a_slipped_belt_is_caught_by_the_switch():
     host = at_top_speed(NativeRig(), 0.0)
     host.rig.state[0] += 0.1
