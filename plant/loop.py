@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from olcpa.common.errors import OlcpaError
 from olcpa.common.realtime import StopFlag, no_garbage_collection
 from olcpa.plant.server import PlantServer
 from olcpa.protocol.link import Link
@@ -18,6 +19,12 @@ class PlantLoop:
     def __init__(self, server: PlantServer, link: Link, lockstep: bool = False) -> None:
         self.server = server
         self.link = link
+        self._drives_hardware = not server.plant.greeting.simulated
+        if lockstep and self._drives_hardware:
+            raise OlcpaError(
+                f"'{server.greeting.name}' may drive a motor, and in lockstep no watchdog would stop it. "
+                "Leave out --fast and --lockstep, or serve a simulation with `olcpa plant --simulated`."
+            )
         self._lockstep = lockstep
         self._period_s = server.greeting.period_s
         self.on_tick: Callable[[float, float], object] | None = None
@@ -39,6 +46,8 @@ class PlantLoop:
                 if self._lockstep and server.interlock.armed:
                     self._await_answer(sample, stop)
                     deadline_s = time.monotonic()
+                elif self._drives_hardware and sent_s - woke_s > self._period_s / 2:
+                    deadline_s = self._follow_the_driver(deadline_s, sent_s)
                 else:
                     deadline_s = self._next_deadline_s(deadline_s, sent_s)
                     self._listen_until(deadline_s)
@@ -52,6 +61,15 @@ class PlantLoop:
         skipped = int((sent_s - deadline_s) / self._period_s + 0.5)
         self.server.counts.skipped_ticks += skipped
         return deadline_s + (1 + skipped) * self._period_s
+
+    def _follow_the_driver(self, deadline_s: float, sent_s: float) -> float:
+        """A driver's step may itself wait out the period. Then the next is due as soon as it is answered."""
+        while self.server.awaits_answer and (left_s := sent_s + self._period_s / 2 - time.monotonic()) > 0:
+            self._receive(left_s)
+        self._receive(0.0)
+        deadline_s = max(deadline_s + self._period_s, time.monotonic())
+        self._listen_until(deadline_s)
+        return deadline_s
 
     def _listen_until(self, deadline_s: float) -> None:
         spin_s = min(_SPIN_S, self._period_s / 5)
