@@ -20,8 +20,8 @@ class Stream(IntEnum):
 
 
 def seeded(seed: int, stream: Stream) -> Generator:
-    if seed < 0:
-        raise OlcpaError(f"The seed is {seed}, but it cannot be negative.")
+    if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
+        raise OlcpaError(f"The seed is {seed}. Give a whole number that is not negative, below 2**64.")
     return np.random.SeedSequence(seed, spawn_key=(int(stream),)).generate_state(1, np.uint64)  # type: ignore[return-value]
 
 

@@ -69,6 +69,8 @@ def tidy_key(written: str) -> str:
 
 def _tidied(value: Any, expected: msgspec.inspect.Type, source: str, key: str) -> Any:
     """The value with its keys and choices in lower case. Unknown keys and non-finite numbers are refused."""
+    if hasattr(value, "tolist"):  # A NumPy number or array, given from Python.
+        value = value.tolist()
     if isinstance(value, float) and not math.isfinite(value):
         raise OlcpaError(f"{source}: {key} = {value}: give a finite number.")
     if isinstance(expected, msgspec.inspect.UnionType):

@@ -73,7 +73,8 @@ class Agent:
         self.name = name
         self.plant = plant
         self.settings = settings
-        self.seed = seed
+        generator = seeded(seed, Stream.AGENT)
+        self.seed = int(seed)
         readings, actions = len(plant.readings), len(plant.actions)
         self.state: Record = new_record(
             [
@@ -87,7 +88,7 @@ class Agent:
             ]
         )
         self.state["learning"] = True
-        self.state["generator"] = seeded(seed, Stream.AGENT)
+        self.state["generator"] = generator
         if numbers:
             store_table(self.state["settings"], settings)
         self.state_bytes = memoryview(self.state.base.view(np.uint8))
@@ -99,6 +100,13 @@ class Agent:
         self._steps_a_trial = memoryview(self.state.base["steps_a_trial"])
         self._respond: RespondKernel = self._warm_and_respond
         self._improve: ImproveKernel | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that `copy.deepcopy` and `multiprocessing` take an agent."""
+        return type(self), (self.name, self.plant, self.settings, self.seed), bytes(self.state_bytes)
+
+    def __setstate__(self, state: bytes) -> None:
+        self.state_bytes[:] = state
 
     @property
     def learning(self) -> bool:
@@ -184,7 +192,7 @@ class Agent:
         except (TypeError, ValueError, OverflowError, struct.error) as error:
             names = ", ".join(channel.name for channel in self.plant.readings[:8])
             expected = f"{len(self.plant.readings)} finite numbers ({names})"
-            cause = f"it has {len(readings)}" if isinstance(error, struct.error) else error
+            cause = f"it has {np.size(readings)}" if isinstance(error, struct.error) else error
             raise OlcpaError(f"This agent takes an observation of {expected}, but {cause}.") from None
         if fallen or truncated:
             flags |= _FALLEN if fallen else _TRUNCATED

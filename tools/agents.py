@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 from olcpa.common.errors import OlcpaError
 from olcpa.controller.agent import Agent
@@ -26,20 +27,25 @@ def generic_plant(limits: Sequence[float], actions: int = 1, period_s: float = 0
     _check(limits, period_s)
     if not (len(limits) and actions > 0 and len(limits) + actions <= MAX_CHANNELS):
         raise OlcpaError(f"A plant needs a reading and an action, and has at most {MAX_CHANNELS} in all.")
-    readings = tuple(Channel(f"reading_{i}", low=-size, high=size) for i, size in enumerate(limits))
+    sizes = map(float, limits)
+    readings = tuple(Channel(f"reading_{i}", low=-size, high=size) for i, size in enumerate(sizes))
     channels = tuple(Channel(f"action_{i}", low=-1.0, high=1.0) for i in range(actions))
     return Greeting("generic", round(period_s * 1e6), readings, channels, simulated=True, runs_trials=True)
 
 
 def make_agent(
-    name: str = DEFAULT_AGENT, plant: Greeting | None = None, *, seed: int = 0, settings: Settings = None
+    name: str | Path = DEFAULT_AGENT,
+    plant: Greeting | None = None,
+    *,
+    seed: int = 0,
+    settings: Settings = None,
 ) -> Agent:
     """A fresh agent, with its kernels warm. The plant is `cart_pole()` unless another is given."""
     if not isinstance(plant, Greeting | None):
         raise OlcpaError(
             "Describe the plant with olcpa.cart_pole(), olcpa.generic_plant() or a rig's greeting."
         )
-    agent = AgentRecipe(name, settings).build(plant or cart_pole(), seed)
+    agent = AgentRecipe(str(name), settings).build(plant or cart_pole(), seed)
     agent.warm()
     return agent
 

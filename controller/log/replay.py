@@ -68,12 +68,12 @@ def replay(
     span: Span = WHOLE,
     agent: str | None = None,
     settings: Settings = None,
-    save: Path | None = None,
+    save: str | Path | None = None,
     overwrite: bool = False,
 ) -> Verdict:
     """Check a log; or with another agent or settings, compare commands. `save` gets the agent at the end."""
     if save:
-        check_new(save, overwrite)
+        check_new(Path(save), overwrite)
     verdict = Verdict()
     with LogReader(path) as reader:
         controller, why_not = _controller_for(reader, agent, settings)
@@ -98,7 +98,7 @@ def replay(
     if save and controller:
         if (reached := controller.progress.ticks) < span.to_tick < np.inf:
             raise OlcpaError(f"Replay of {path} ends at tick {reached}, too early, so {save} is not saved.")
-        save_agent(controller.agent, save, overwrite)
+        save_agent(controller.agent, Path(save), overwrite)
         verdict.saved = str(save)
     verdict.truncated, verdict.gaps, verdict.damaged = reader.truncated, len(reader.gaps), reader.damaged
     verdict.problems = reader.problems

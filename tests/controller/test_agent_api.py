@@ -1,3 +1,4 @@
+import copy
 import math
 
 import numpy as np
@@ -73,3 +74,21 @@ def test_settings_come_from_a_file_and_mistakes_name_it(tmp_path):
 def test_mistakes_are_named(call, message):
     with pytest.raises(olcpa.OlcpaError, match=message):
         call()
+
+
+def test_numpys_numbers_serve_as_seeds_settings_and_limits():
+    settings = {"hidden_units": np.int64(3), "beta": np.float32(0.25), "input_scales": np.full(2, 0.5)}
+    plant = olcpa.generic_plant(np.ones(2), period_s=np.float64(0.02))
+    olcpa.make_agent("olcpa2", plant, seed=np.int64(7), settings=settings).save("agent.npz")
+    plain = {"hidden_units": 3, "beta": 0.25, "input_scales": [0.5, 0.5]}
+    expected = olcpa.make_agent("olcpa2", olcpa.generic_plant([1, 1]), seed=7, settings=plain)
+    assert olcpa.load_agent("agent.npz").state_bytes == expected.state_bytes
+
+
+def test_a_deep_copy_goes_on_alike_and_apart():
+    agent = olcpa.make_agent("olcpa2", settings={"continuous_command": True})
+    observations = np.random.default_rng(0).uniform(-0.1, 0.1, (10, 4))
+    agent.step(observations[0])
+    twin = copy.deepcopy(agent)
+    commands = [agent.step(observation) for observation in observations]
+    assert [twin.step(observation) for observation in observations] == commands
