@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from olcpa.common.errors import OlcpaError
 from olcpa.common.generator import Stream, seeded
 from olcpa.common.kernel import Floats, compiled_for, quick_reference
@@ -64,16 +66,19 @@ class SimulatedRig(Plant):
         self._start_trial(self._reference)
         return self._observation()
 
-    def advance(self, command: Sequence[float] | Floats | None) -> Observation:
+    def advance(self, command: float | Sequence[float] | Floats | None) -> Observation:
         if command is None:
             self._advance(self._reference, 0.0, False)
-        elif math.isnan(command[0]):
+            return self._observation()
+        value = command if isinstance(command, (float, int, np.generic)) else command[0]
+        if math.isnan(value):
             raise OlcpaError("The command is not a number. Give one from -1 to 1.")
-        else:
-            self._advance(self._reference, min(max(command[0], -1.0), 1.0), True)
+        self._advance(self._reference, min(max(float(value), -1.0), 1.0), True)
         return self._observation()
 
     def push(self, rate_rad_per_s: float) -> bool:
+        if math.isnan(rate_rad_per_s):
+            raise OlcpaError("The push is not a number. Give it in rad/s.")
         self.record["state"][3] += min(max(rate_rad_per_s, -MAX_PUSH_RAD_PER_S), MAX_PUSH_RAD_PER_S)
         return True
 

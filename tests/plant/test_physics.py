@@ -123,9 +123,12 @@ def test_a_trial_falls_beyond_the_limits(state, fallen):
     assert bool(placed(load_profile("paper"), state).advance((0.0,)).status & Status.FALLEN) == fallen
 
 
-def test_a_python_user_may_pass_an_array_but_no_nan():
+def test_a_python_user_may_pass_a_number_or_an_array_but_no_nan():
     rig = SimulatedRig()
     assert not rig.start_trial().fallen
     with pytest.raises(OlcpaError, match="not a number"):
         rig.advance(np.array([math.nan]))
+    with pytest.raises(OlcpaError, match="not a number"):
+        rig.push(math.nan)
+    assert rig.advance(0.5).applied == rig.advance(np.float32(0.5)).applied == (0.5,)
     assert [rig.advance(np.array([1.0])) for _ in range(30)][-1].fallen
