@@ -1,21 +1,15 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled and called."""
 
-import ast
 import functools
-import hashlib
-import os
-import sys
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
 import numpy.typing as npt
-import platformdirs
 
+from olcpa.common.kernel_cache import cached
 from olcpa.common.records import Record
 
 __all__ = [
@@ -74,47 +68,4 @@ def quick_reference(record: Record) -> Record:
 
 
 def _compile(function: Function, **options: bool) -> Function:
-    folder = _cache_folder(function.__module__)
-    # Numba reads this setting once for each function, when it is decorated.
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
-    try:
-        compile_lazily = numba.njit(cache=bool(folder), error_model="numpy", **options)
-        return cast(Function, compile_lazily(function))
-    finally:
-        numba.config.CACHE_DIR = users_folder
-
-
-@functools.cache
-def _cache_folder(module: str) -> str:
-    """A folder named after all the source that the module's kernels can reach; empty if none is writable.
-
-    Numba itself checks only the file that defines a kernel, so an edited callee would leave stale code.
-    """
-    reached, pending = set(), [module]
-    while pending:
-        if (name := pending.pop()) not in reached:
-            reached.add(name)
-            pending += _source_and_imports(name)[1]
-    digest = hashlib.sha256(b"".join(_source_and_imports(name)[0] for name in sorted(reached)))
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("olcpa")
-    folder = Path(root, "kernels", f"{module}-{digest.hexdigest()[:16]}")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return ""
-    return str(folder)
-
-
-@functools.cache
-def _source_and_imports(module: str) -> tuple[bytes, list[str]]:
-    """A module's source, and the modules of its own package that it imports at the top."""
-    source = Path(sys.modules[module].__file__ or "").read_bytes()
-    names = []
-    for node in ast.parse(source).body:
-        if isinstance(node, ast.ImportFrom):
-            names += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
-        elif isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-    package = module.partition(".")[0] + "."
-    return source, [name for name in names if name.startswith(package) and name in sys.modules]
+    return cast(Function, cached(numba.njit(error_model="numpy", **options)(function)))
