@@ -23,7 +23,7 @@ class PlantLoop:
         if lockstep and self._drives_hardware:
             raise OlcpaError(
                 f"'{server.greeting.name}' may drive a motor, and in lockstep no watchdog would stop it. "
-                "Leave out --fast and --lockstep, or serve a simulation with `olcpa plant --simulated`."
+                "Leave out --fast and --lockstep, or give --simulated if it drives none."
             )
         self._lockstep = lockstep
         self._period_s = server.greeting.period_s

@@ -18,6 +18,7 @@ def demo(
     fast: Annotated[bool, typer.Option("--fast", help="Lockstep: as fast as the two can go.")] = False,
     gym: shared.Gym = None,
     roles: shared.Roles = "",
+    simulated: shared.Simulated = False,
     hanging: shared.Hanging = False,
     hand: shared.Hand = False,
     push: shared.Pushes = None,
@@ -45,7 +46,7 @@ def demo(
     # Code that is not ours may start threads, which must not inherit one core.
     cpu = current_cpu() if fast and not gym and ":" not in (agent or "") else None
     # The plant starts first, so that the two processes load Numba side by side.
-    plant_options = PlantOptions(seed=seed, lockstep=fast, cpu=cpu, **choices)
+    plant_options = PlantOptions(seed=seed, lockstep=fast, simulated=simulated, cpu=cpu, **choices)
     with stop_on_signals() as stop, closing(ChildPlant(plant_options)) as plant:
         from olcpa.protocol.zmq_link import ZmqControllerLink
         from olcpa.tools.session import SessionOptions, describe_summary, run_session

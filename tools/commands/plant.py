@@ -31,10 +31,7 @@ def plant(
     physical: Annotated[
         bool, typer.Option("--physical", help="Greet as hardware, which a person must arm.")
     ] = False,
-    simulated: Annotated[
-        bool,
-        typer.Option("--simulated", help="A third-party --gym drives no hardware, so it may arm by itself."),
-    ] = False,
+    simulated: shared.Simulated = False,
     gym: shared.Gym = None,
     roles: shared.Roles = "",
     hanging: shared.Hanging = False,

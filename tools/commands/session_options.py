@@ -57,6 +57,9 @@ Roles = Annotated[
         "Plant", "--roles", "What a --gym cart-pole's readings are: position=2.4,velocity,angle=0.2,rate."
     ),
 ]
+Simulated = Annotated[
+    bool, _option("Plant", "--simulated", "A third-party --gym drives no hardware, so it may arm by itself.")
+]
 Hanging = Annotated[bool, _option("Plant", "--hanging", "The pole starts hanging, as on a real rig.")]
 Hand = Annotated[bool, _option("Plant", "--hand", "The pole starts hanging, and a simulated hand raises it.")]
 Pushes = Annotated[
