@@ -66,6 +66,18 @@ class Ending(Slider):
         return observation, reward, not any(isinstance(call, str) for call in self.calls[-20:]), False, {}
 
 
+class Driver(Slider):
+    """Takes its time, as the driver of a rig does."""
+
+    def reset(self, *, seed=None, options=None):
+        time.sleep(1.2)
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        time.sleep(self.dt)
+        return super().step(action)
+
+
 PARTS = spaces.Dict(place=spaces.Box(-np.inf, np.inf, (1,), np.float64), side=spaces.Discrete(2))
 for name, keywords in {
     "Slider": {},
@@ -85,6 +97,7 @@ for name, keywords in {
     "Ragged": {"observations": spaces.Sequence(spaces.Discrete(2))},
 }.items():
     gymnasium.register(f"{name}-v0", Slider, max_episode_steps=20, kwargs=keywords)
+gymnasium.register("Driver-v0", Driver, kwargs={"dt": 0.02})
 gymnasium.register("Ending-v0", Ending, kwargs={"defect": "constant", "healthy_steps": 0})
 
 

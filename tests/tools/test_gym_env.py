@@ -14,9 +14,11 @@ from olcpa.plant.loop import PlantLoop
 from olcpa.plant.profile import built_in_rigs
 from olcpa.plant.server import PlantServer
 from olcpa.plant.simulated_rig import SimulatedRig
+from olcpa.protocol.memory_link import MemoryLink
 from olcpa.protocol.zmq_link import ZmqPlantLink
 from olcpa.tools.gym_env import RigEnv
 from olcpa.tools.gym_env_live import LiveEnv
+from support.odd_environments import odd
 from support.processes import free_endpoint, wait_for
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -163,6 +165,23 @@ def test_a_pause_truncates_and_only_a_new_leave_clears_the_fault():
         server.interlock.faults = 1
         with LiveEnv(endpoint, arm=True) as env, pytest.raises(OlcpaError, match="100 ms"):
             env.reset()
+
+
+def test_a_driver_that_resets_slowly_and_keeps_its_own_time_loses_no_tick():
+    with (
+        served(GymPlant(odd("Driver")), physical=True, lockstep=False) as (endpoint, server),
+        LiveEnv(endpoint, arm=lambda faults: True) as env,
+    ):
+        start = env.reset()[0]
+        skipped = server.counts.skipped_ticks
+        ends = [env.step([0.0])[0] for _ in range(3)]
+        assert server.counts.skipped_ticks == skipped
+    assert start[0] != 0 and ends[-1] == pytest.approx(start + 0.6, abs=1e-6)
+
+
+def test_a_driver_is_not_served_in_lockstep_where_no_watchdog_runs():
+    with pytest.raises(OlcpaError, match="watchdog"):
+        PlantLoop(PlantServer(GymPlant(odd("Driver")), True), MemoryLink.pair()[0], lockstep=True)
 
 
 def test_an_absent_plant_is_named():

@@ -8,6 +8,7 @@ from olcpa.controller.policy import INPUT_LIMIT
 from olcpa.tools.training.network import Array
 
 _LEAST_VARIANCE = 1e-8
+_LEAST_SHARE = 0.01
 
 
 class Normaliser(NamedTuple):
@@ -31,10 +32,11 @@ class Moments(NamedTuple):
     mean: Array
     variance: Array
     fourth: Array
+    nonzero_share: Array
 
     @classmethod
     def unit(cls, size: int) -> "Moments":
-        return cls(np.zeros(size), np.ones(size), np.zeros(size))
+        return cls(np.zeros(size), np.ones(size), np.zeros(size), np.ones(size))
 
     def including(self, observations: Array, count_so_far: int) -> "Moments":
         share = len(observations) / (count_so_far + len(observations))
@@ -45,13 +47,15 @@ class Moments(NamedTuple):
             mean,
             (1 - share) * (self.variance + (self.mean - mean) ** 2) + share * squares.mean(axis=0),
             (1 - share) * self.fourth + share * np.einsum("si,si->i", squares, squares) / len(squares),
+            (1 - share) * self.nonzero_share + share * (observations != 0).mean(axis=0),
         )
 
     def normaliser(self) -> Normaliser:
-        """Divides by the standard deviation, or by more where the tails are heavier than a Gaussian's.
+        """Divides by the standard deviation, and by more if an input has heavy tails or is often exactly 0.
 
         Otherwise a rare contact force would be the loudest input, and a few states would set every step.
         """
         variance = self.variance + _LEAST_VARIANCE
-        gain = 1 / np.sqrt(np.maximum(variance, self.fourth / (3 * variance)))
+        squared_size = np.maximum(variance, self.fourth / (3 * variance))
+        gain = np.sqrt(np.maximum(self.nonzero_share, _LEAST_SHARE) / squared_size)
         return Normaliser(self.mean.astype(np.float32), gain.astype(np.float32))

@@ -13,6 +13,8 @@ from olcpa.tools.training.settings import TrainingSettings
 
 _BACKTRACK = 0.8
 _MAX_CANDIDATES = 40
+_NORMALISER_SHARE = 0.25
+"""Of the divergence. A longer move may lose more than the step gains, and then no step is ever taken."""
 
 
 class GaussianPolicy(NamedTuple):
@@ -161,6 +163,11 @@ def line_search(
     fit = float(surrogate.gradient @ direction) / curvature
     advantage_model = (fit * linear, fit * quadratic)
     full_step = math.sqrt(2 * max_divergence / curvature) * direction
+    for _ in range(_MAX_CANDIDATES):
+        moved = surrogate.estimate(policy._replace(normaliser=normaliser), advantage_model)
+        if moved.divergence <= _NORMALISER_SHARE * max_divergence:
+            break
+        normaliser = policy.normaliser.towards(normaliser, 0.5)
 
     best_merit, trpo_would_have_stopped = 0.0, False
     for attempt in range(_MAX_CANDIDATES):

@@ -70,6 +70,7 @@ class Trainer:
                 episode_steps=task.episode_steps(player.environment),
                 compiled=can_compile(task, player, policy.flat()),
             )
+        self._discount, self._gae_lambda = settings.horizons(self.plant.period_s)
         value = ValueFunction((sizes[0], *settings.value_layers, 1), random)
         episodes = np.zeros(settings.environments, self.job.exchange_type()["episodes"].base)
         episodes["seed"] = random_for(seed, Draws.STARTS).integers(2**31, size=len(episodes))
@@ -172,7 +173,7 @@ class Trainer:
         inputs = normaliser(batch.observations)
         values, end_values = value(inputs), value(normaliser(batch.end_observations)) * batch.has_future
         advantages = generalised_advantages(
-            batch.rewards, values, batch.ends, end_values, settings.discount, settings.gae_lambda
+            batch.rewards, values, batch.ends, end_values, self._discount, self._gae_lambda
         )
         random = random_for(self.seed, Draws.MINIBATCHES, len(self.learned.history) + 1)
         order = np.concatenate([random.permutation(len(inputs)) for _ in range(settings.value_epochs)])
@@ -203,7 +204,7 @@ class Trainer:
             gain=gain,
             span=span,
             divergence=estimate.divergence,
-            bound=improvement_bound(gain, span, estimate.total_variation, self.settings.discount),
+            bound=improvement_bound(gain, span, estimate.total_variation, self._discount),
             step_fraction=step.fraction,
             shortened_by_penalty=step.shortened_by_penalty,
         )

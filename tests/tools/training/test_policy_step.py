@@ -123,6 +123,15 @@ def test_a_step_gains_and_stays_in_the_trust_region_with_its_new_normaliser(seed
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("shift", [-3, 3])
+def test_a_distant_normaliser_is_approached_and_never_blocks_the_step(seed, shift):
+    batch = Batch(seed)
+    step = batch.step(0.001, 0.15, batch.normaliser._replace(centre=batch.normaliser.centre + shift))
+    assert step.fraction > 0.5
+    assert ((step.policy.normaliser.centre - batch.normaliser.centre) / shift > 0).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_the_penalty_chooses_the_step(seed):
     batch = Batch(seed)
     plain, mild, stern = (batch.step(0.1, weight) for weight in (0.0, 3.0, 12.0))
@@ -156,4 +165,4 @@ def test_a_gaussian_input_is_standardised_and_a_rare_spike_is_not_amplified():
     observations = np.column_stack([np.random.default_rng(0).normal(5, 3, 5000), np.arange(5000) % 500 == 0])
     inputs = Moments.unit(2).including(observations, 0).normaliser()(observations)
     assert inputs[:, 0].std() == pytest.approx(1, abs=0.05)
-    assert inputs[:, 1].max() == pytest.approx(3**0.5, abs=0.05)
+    assert 0.1 < inputs[:, 1].max() < 0.2  # Standardised, it would be 22.
