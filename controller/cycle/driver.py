@@ -22,7 +22,7 @@ _ANNOUNCED = frozenset((Mode.HOMING, Mode.SETTLING, Mode.IDENTIFYING, Mode.WAITI
 _NOTICES = {
     News.BAD_FIT: "The pole did not swing freely. Let it hang, and do not touch it. Trying again.",
     News.READS_UPRIGHT: "The pole seems to be held up. Let it hang, so that the rig can be measured first.",
-    News.HAND_FELT_IN_TRIAL: "Something holds the pole. The trial is over, and its last seconds unlearned.",
+    News.HAND_FELT_IN_TRIAL: "Something holds the pole. The trial is over, and its end is unlearned.",
     News.HAND_FELT: "Something holds the pole, so the motor is off and nothing is learned.",
     News.SWING_FAILED: "The pole has not come up, so the rig is measured again.",
     News.SWING_GIVEN_UP: "The cart cannot swing this pole up: the motor is too weak or the track too short.",

@@ -6,8 +6,8 @@ from olcpa.common.kernel import Record
 from olcpa.common.records import Field, integers
 from olcpa.controller.agent import Agent
 
-# A light grip on a balanced pole shows only once the cart pulls against it, which can take a few seconds.
-_REACH_S = 5.0
+# A light grip on a balanced pole shows only once the cart pulls against it, which stiction can put off.
+_REACH_S = 30.0
 
 
 def rewind_fields(agent: Agent) -> list[Field]:
@@ -15,7 +15,7 @@ def rewind_fields(agent: Agent) -> list[Field]:
 
 
 class Rewind:
-    """The older of two copies is 5 to 10 s of balancing old, or else from the start of the trial."""
+    """The older of two copies is 30 to 60 s of balancing old, or else from the start of the trial."""
 
     def __init__(self, state: Record, agent: Agent) -> None:
         self._agent = agent

@@ -96,18 +96,18 @@ def test_a_grab_during_the_swing_stops_the_motor_within_a_second(rig):
     reach(loop, Mode.BALANCING)
 
 
-@pytest.mark.parametrize("seconds", [1.0, 12.3, 14.9])
+@pytest.mark.parametrize("seconds", [1.0, 59.9, 70.0])
 @pytest.mark.parametrize("rig", RIGS)
 def test_a_grab_during_a_trial_is_unlearned(rig, seconds):
     loop = reach(hanging(rig), Mode.CATCHING)
-    untouched = set()
-    loop.run(
-        30, lambda: untouched.add(agent_bytes(loop)) or loop.controller.progress.trial_ticks > 50 * seconds
-    )
-    loop.rig.hold(8.0)
+    progress, untouched = loop.controller.progress, {}
+    while progress.trial_ticks < 50 * seconds:
+        untouched[hash(agent_bytes(loop))] = progress.trial_ticks / 50
+        loop.tick()
+    loop.rig.hold(8.0, at_rad=0.02)  # A pole that is held dead upright can pass for a balanced one.
     reach(loop, Mode.WAITING, within_s=5)
     loop.run(30, lambda: not gripped(loop))
-    assert agent_bytes(loop) in untouched
+    assert untouched[hash(agent_bytes(loop))] > seconds - 60, "It goes back no further than it must."
     assert told(loop, "unlearned") == 1
     reach(loop, Mode.BALANCING)
 
@@ -115,7 +115,7 @@ def test_a_grab_during_a_trial_is_unlearned(rig, seconds):
 def test_unlearning_keeps_what_the_operator_has_set():
     loop = balancing()
     loop.tick([Event(Kind.FREEZE), Event(Kind.SETPOINT, value=0.1)])
-    loop.rig.hold(8.0)
+    loop.rig.hold(8.0, at_rad=0.02)
     agent = reach(loop, Mode.WAITING).controller.agent
     assert told(loop, "unlearned")
     assert (agent.learning, agent.setpoint_m) == (False, 0.1)
