@@ -14,7 +14,7 @@ Share = Annotated[float, Meta(gt=0, le=1)]
 
 class TrainingSettings(Table, frozen=True, kw_only=True):
     discount: Annotated[float, Meta(gt=0, lt=1)] | None = None
-    gae_lambda: Fraction | None = None
+    gae_lambda: Fraction | None = None  # None, here and above, leaves it to `Task.horizons`.
     batch_steps: Annotated[int, Meta(ge=64, le=100_000)] = 2000
     environments: Annotated[int, Meta(ge=1, le=64)] = 8
     policy_layers: Widths = (64, 64)
@@ -40,12 +40,6 @@ class TrainingSettings(Table, frozen=True, kw_only=True):
     @property
     def algorithm(self) -> str:
         return "monotonic" if self.penalty_weight else "trpo"
-
-    def horizons(self, period_s: float) -> tuple[float, float]:
-        """The discount and GAE's lambda. By default they look 1.6 s and 0.16 s ahead, within a range."""
-        discount = min(max(1 - period_s / 1.6, 0.9875), 0.9935)
-        gae_lambda = min(max(1 - period_s / 0.16, 0.85), 0.95)
-        return self.discount or discount, gae_lambda if self.gae_lambda is None else self.gae_lambda
 
     def as_trpo(self) -> "TrainingSettings":
         """The ablation: all else is the same."""

@@ -13,7 +13,7 @@ from olcpa.plant.simulated_rig import describe as describe_rig
 from olcpa.protocol.messages import Greeting
 
 MAX_EPISODE_STEPS = 10_000
-_RIG_EPISODE_STEPS = 500
+_RIG_EPISODE_S = 10.0
 
 
 class Task(msgspec.Struct, frozen=True):
@@ -45,9 +45,16 @@ class Task(msgspec.Struct, frozen=True):
 
     def episode_steps(self, environment: Environment) -> int:
         if self.profile:
-            return _RIG_EPISODE_STEPS
+            return min(round(_RIG_EPISODE_S / self.profile.period_s), MAX_EPISODE_STEPS)
         limit = environment.spec.max_episode_steps if environment.spec else None
         return min(limit or MAX_EPISODE_STEPS, MAX_EPISODE_STEPS)
+
+    def horizons(self, period_s: float) -> tuple[float, float]:
+        """The default discount and GAE lambda. Each looks a fixed time ahead, within a range."""
+        if self.profile:
+            # A cart must first move away from its goal, so with a short trace it drifts off the track.
+            return 1 - period_s / 2.0, 1 - period_s / 1.0
+        return min(max(1 - period_s / 1.6, 0.9875), 0.9935), min(max(1 - period_s / 0.16, 0.85), 0.95)
 
     def policy_settings(self, layers: tuple[int, ...]) -> PolicySettings:
         return PolicySettings(

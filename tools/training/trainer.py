@@ -70,7 +70,9 @@ class Trainer:
                 episode_steps=task.episode_steps(player.environment),
                 compiled=can_compile(task, player, policy.flat()),
             )
-        self._discount, self._gae_lambda = settings.horizons(self.plant.period_s)
+        discount, gae_lambda = task.horizons(self.plant.period_s)
+        self._discount = discount if settings.discount is None else settings.discount
+        self._gae_lambda = gae_lambda if settings.gae_lambda is None else settings.gae_lambda
         value = ValueFunction((sizes[0], *settings.value_layers, 1), random)
         episodes = np.zeros(settings.environments, self.job.exchange_type()["episodes"].base)
         episodes["seed"] = random_for(seed, Draws.STARTS).integers(2**31, size=len(episodes))

@@ -30,12 +30,12 @@ def invoked(*arguments):
 
 
 def test_a_policy_trained_on_a_profile_balances_the_rig_in_the_service_and_replays():
-    result = invoked("train", "--rig", "lab", "--steps", 50_000)
+    result = invoked("train", "--rig", "noisy", "--steps", 50_000)
     assert result.stderr.split()[:7] == ["steps", "return", "gain", "span", "divergence", "bound", "step"]
-    assert len(result.stderr.splitlines()) == 26 and "lab.npz" in result.stdout
-    assert Path("lab.png").read_bytes().startswith(b"\x89PNG")
+    assert len(result.stderr.splitlines()) == 26 and "noisy.npz" in result.stdout
+    assert Path("noisy.png").read_bytes().startswith(b"\x89PNG")
     run = olcpa_json(
-        "demo", "--rig", "lab", "--agent", "lab.npz", "--fast", "--ticks", 1000, "--log", "a.mcap"
+        "demo", "--rig", "noisy", "--agent", "noisy.npz", "--fast", "--ticks", 1000, "--log", "a.mcap"
     )
     assert (run["trials"], run["falls"]) == (1, 0)
     replay = json.loads(invoked("replay", "a.mcap", "--json").stdout)

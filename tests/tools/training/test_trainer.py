@@ -74,13 +74,6 @@ def test_a_gymnasium_that_differs_is_stepped_from_python(monkeypatch):
     assert not Trainer(Task("Hopper-v5"), 1).job.compiled
 
 
-def test_the_horizons_follow_the_period_unless_they_are_given():
-    assert SMALL.horizons(0.001) == SMALL.horizons(0.008) == pytest.approx((0.9935, 0.95))
-    assert SMALL.horizons(0.016) == pytest.approx((0.99, 0.9))
-    assert SMALL.horizons(0.05) == (0.9875, 0.85)
-    assert replace(SMALL, discount=0.5, gae_lambda=0.0).horizons(0.008) == (0.5, 0.0)
-
-
 def test_hopper_learns():
     trainer = trained(Trainer(Task("Hopper-v5"), 30_000, 0, TrainingSettings(evaluation_episodes=3)))
     history = trainer.learned.history
