@@ -40,7 +40,8 @@ def train(
         Path | None, typer.Option(help="The checkpoint, for `olcpa run --agent`.", show_default="NAME.npz")
     ] = None,
     plot: Annotated[
-        Path | None, typer.Option(help="The learning curve: .png, .svg or .pdf.", show_default="beside --out")
+        Path | None,
+        typer.Option(help="The learning curve: .png, .svg or .pdf.", show_default="NAME-curve.png"),
     ] = None,
     no_plot: Annotated[bool, typer.Option("--no-plot", help="Draw no learning curve.")] = False,
     settings: Annotated[Path | None, typer.Option(help="A TOML file that overrides the defaults.")] = None,
@@ -58,7 +59,7 @@ def train(
     check_new(out, overwrite=True)
     # A resumed run redraws its own curve, but not a picture that the user names.
     may_replace_plot = force or (resume and plot is None)
-    plot = None if no_plot else plot or out.with_suffix(".png")
+    plot = None if no_plot else plot or out.with_name(f"{out.stem}-curve.png")
     if plot:
         if plot.suffix.lower() not in _PICTURES or plot.resolve() == out.resolve():
             raise OlcpaError(f"Cannot draw {plot}: it must end in .png, .svg or .pdf, and differ from --out.")

@@ -33,7 +33,7 @@ def test_a_policy_trained_on_a_profile_balances_the_rig_in_the_service_and_repla
     result = invoked("train", "--rig", "noisy", "--steps", 50_000)
     assert result.stderr.split()[:7] == ["steps", "return", "gain", "span", "divergence", "bound", "step"]
     assert len(result.stderr.splitlines()) == 26 and "noisy.npz" in result.stdout
-    assert Path("noisy.png").read_bytes().startswith(b"\x89PNG")
+    assert Path("noisy-curve.png").read_bytes().startswith(b"\x89PNG")
     run = olcpa_json(
         "demo", "--rig", "noisy", "--agent", "noisy.npz", "--fast", "--ticks", 1000, "--log", "a.mcap"
     )
