@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
+import numpy.typing as npt
 
 from olcpa.common.exact_math import clamp, tanh
-from olcpa.common.kernel import Record, kernel
+from olcpa.common.kernel import Record, inline_kernel, kernel
 from olcpa.common.records import copy_record, floats, integers
 from olcpa.common.toml_files import Table
 from olcpa.controller.agent import Agent, Step
@@ -20,6 +21,8 @@ INPUT_LIMIT = 10.0
 Widths = Annotated[
     tuple[Annotated[int, msgspec.Meta(ge=1, le=512)], ...], msgspec.Meta(min_length=1, max_length=4)
 ]
+Array: TypeAlias = npt.NDArray[Any]
+"""The service computes in float64, and training in float32."""
 _NEW_TRIAL = int(Step.NEW_TRIAL)
 
 
@@ -30,6 +33,27 @@ class PolicySettings(Table, frozen=True, kw_only=True):
     past_commands: Annotated[int, msgspec.Meta(ge=0, le=256)] = 0
 
 
+@inline_kernel
+def propagate(sizes: Array, weights: Array, values: Array, sums: Array) -> int:
+    """From the inputs in `values` to the last layer's `sums`. Gives the number of weights that it read."""
+    start = 0
+    for layer in range(sizes.shape[0] - 1):
+        inputs, outputs = sizes[layer], sizes[layer + 1]
+        if layer:
+            for i in range(inputs):
+                values[i] = tanh(sums[i])
+        biases = weights[start + inputs * outputs :]
+        for j in range(outputs):
+            sums[j] = biases[j]
+        # Each unit adds its terms in index order, also when the inner loop is vectorised.
+        for i in range(inputs):
+            row, value = weights[start + i * outputs :], values[i]
+            for j in range(outputs):
+                sums[j] += value * row[j]
+        start += (inputs + 1) * outputs
+    return start
+
+
 @kernel
 def respond(agent: Record, elapsed_s: float, flags: int, reward: float) -> None:
     observe(agent.inputs, agent.readings, agent.applied, elapsed_s, flags & _NEW_TRIAL != 0, False)
@@ -37,22 +61,9 @@ def respond(agent: Record, elapsed_s: float, flags: int, reward: float) -> None:
     for i in range(sizes[0]):
         centre = agent.centre[i] + (agent.setpoint_m if i == agent.position_index else 0.0)
         values[i] = clamp((agent.inputs.values[i] - centre) * agent.gain[i], -INPUT_LIMIT, INPUT_LIMIT)
-    start = 0
-    for layer in range(sizes.shape[0] - 1):
-        inputs, outputs = sizes[layer], sizes[layer + 1]
-        biases = agent.weights[start + inputs * outputs :]
-        for j in range(outputs):
-            sums[j] = biases[j]
-        # Each unit adds its terms in index order, also when the inner loop is vectorised.
-        for i in range(inputs):
-            row, value = agent.weights[start + i * outputs :], values[i]
-            for j in range(outputs):
-                sums[j] += value * row[j]
-        for j in range(outputs):
-            values[j] = tanh(sums[j])
-        start += (inputs + 1) * outputs
+    propagate(sizes, agent.weights, values, sums)
     for j in range(agent.command.shape[0]):
-        agent.command[j] = values[j]
+        agent.command[j] = tanh(sums[j])
 
 
 class Policy(Agent):

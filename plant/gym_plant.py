@@ -8,7 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from olcpa.common.errors import OlcpaError
-from olcpa.plant.gym_spaces import Spaces, describe, is_simulation, make_environment, step_duration_s
+from olcpa.plant.gym_environment import is_simulation, make_environment, step_duration_s
+from olcpa.plant.gym_spaces import Spaces, describe
 from olcpa.plant.interface import Observation, Plant
 from olcpa.protocol.messages import MAX_MAGNITUDE, OWNERSHIP_S, Status
 

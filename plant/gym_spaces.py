@@ -1,8 +1,6 @@
-"""Opening a Gymnasium environment, and describing it in the protocol's terms."""
+"""A Gymnasium environment's spaces, as the protocol's channels."""
 
 import math
-import sys
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,54 +8,18 @@ import numpy as np
 import numpy.typing as npt
 from msgspec.structs import replace
 
-from olcpa.common.errors import OlcpaError, missing_extra, suggestion
+from olcpa.common.errors import OlcpaError, suggestion
+from olcpa.plant.gym_environment import Environment, is_simulation, spaces, step_duration_s
 from olcpa.protocol.messages import MAX_CHANNELS, MAX_PERIOD_US, MIN_PERIOD_US, Channel, Greeting, Role
 
-try:
-    import gymnasium as gymnasium
-    from gymnasium import spaces
-except ImportError:
-    raise missing_extra("Gymnasium", "gym") from None
-
-Environment = gymnasium.Env[Any, Any]
 UNBOUNDED_ACTION = 10.0
 """Commands are bounded, so an action without a bound reaches this far."""
-_USUAL_STEP_S = 0.02
 _UNITS = {Role.POSITION: "m", Role.VELOCITY: "m/s", Role.ANGLE: "rad", Role.RATE: "rad/s", Role.OTHER: ""}
 _KNOWN_ROLES = {
     "gymnasium.envs.classic_control.cartpole": f"position=2.4,velocity,angle={math.radians(12)},rate",
     "gymnasium.envs.mujoco.inverted_pendulum_v4": "position=1,angle=0.2,velocity,rate",
     "gymnasium.envs.mujoco.inverted_pendulum_v5": "position=1,angle=0.2,velocity,rate",
 }
-
-
-def make_environment(name: str) -> Environment:
-    """The environment with this id. `module:id` first imports a module that registers it."""
-    if ":" in name and "" not in sys.path:
-        sys.path.append("")
-    try:
-        if "mujoco" in str(getattr(gymnasium.registry.get(name), "entry_point", "")):
-            _redirect_mujoco_warnings()
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            return gymnasium.make(name, disable_env_checker=True)
-    except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError) as error:
-        if "mujoco" in str(error).lower():
-            raise missing_extra(f"The environment '{name}'", "gym") from None
-        raise OlcpaError(f"The environment '{name}' needs a module that is missing: {error}") from None
-    except Exception as error:
-        raise OlcpaError(f"Cannot make the Gymnasium environment '{name}': {error}") from None
-
-
-def is_simulation(environment: Environment) -> bool:
-    """Only Gymnasium's own environments are known to move no motor."""
-    return type(environment.unwrapped).__module__.startswith("gymnasium.envs.")
-
-
-def step_duration_s(environment: Environment) -> float:
-    """The time that one step stands for. Gymnasium has conventions for it, but no rule."""
-    inner, frames_per_s = environment.unwrapped, environment.metadata.get("render_fps")
-    stated = getattr(inner, "dt", None), getattr(inner, "tau", None), frames_per_s and 1 / frames_per_s
-    return next((float(s) for s in stated if isinstance(s, int | float) and 0 < s < math.inf), _USUAL_STEP_S)
 
 
 class Spaces:
@@ -151,16 +113,6 @@ def _with_roles(readings: Sequence[Channel], entries: Sequence[str]) -> list[Cha
         name = named[i].name if role == Role.OTHER else word
         named[i] = replace(named[i], name=name, unit=_UNITS[role], role=role, low=-limit, high=limit)
     return named
-
-
-def _redirect_mujoco_warnings() -> None:
-    """MuJoCo would print them, and append them to a file in the working folder."""
-    import mujoco
-
-    def warn(text: str) -> None:
-        warnings.warn(text, DeprecationWarning if "deprecated" in text else RuntimeWarning, stacklevel=1)
-
-    mujoco.set_mju_user_warning(warn)
 
 
 def _brief(space: object) -> str:

@@ -15,7 +15,7 @@ from olcpa.common.records import new_record
 from olcpa.controller.agent import SUCCESS_TICKS
 from olcpa.controller.estimation import ANGLE, POSITION, state_scales
 from olcpa.controller.policy_inputs import input_fields, observe, set_up_inputs
-from olcpa.plant.gym_spaces import gymnasium
+from olcpa.plant.gym_environment import gymnasium
 from olcpa.plant.profile import MAX_DELAY_TICKS, Profile
 from olcpa.plant.simulated_rig import SimulatedRig
 from olcpa.protocol.messages import MAX_MAGNITUDE, Greeting, Status

@@ -13,7 +13,7 @@ from olcpa.controller.calibration import calibration_for
 from olcpa.controller.connection import Connection
 from olcpa.controller.core import Controller, Mode, Setup
 from olcpa.controller.events import Event
-from olcpa.plant.gym_spaces import gymnasium
+from olcpa.plant.gym_environment import gymnasium
 from olcpa.protocol.link import Link
 from olcpa.protocol.messages import Greeting, Sample, fault_causes
 from olcpa.protocol.zmq_link import ZmqControllerLink

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from olcpa.controller.agent import Step
-from olcpa.controller.policy import Policy, PolicySettings, respond
+from olcpa.controller.policy import Policy, PolicySettings, propagate, respond
 from olcpa.plant.gym_plant import GymPlant
 from olcpa.plant.simulated_rig import SimulatedRig
 from olcpa.tools.training.player import Player
@@ -54,13 +54,15 @@ def test_a_set_point_moves_its_origin():
     assert agent.step([0.1, 0.02]) == expected_command(agent, [0, 0, 0.02, 0, 0, 0])
 
 
-def test_its_kernel_gives_the_bits_of_plain_python():
+def test_its_kernel_gives_the_bits_of_plain_python(monkeypatch):
     """So the compiler has neither fused nor reordered the sums."""
     compiled, interpreted = random_policy(), random_policy()
+    command = compiled.step([0.1, 0.02])
+    monkeypatch.setattr("olcpa.controller.policy.propagate", propagate.py_func)
     interpreted.state["readings"] = (0.1, 0.02)
     record = interpreted.state.base.view(np.recarray)[0]
     respond.py_func(record, 0.02, int(Step.NEW_TRIAL), 0.0)
-    assert compiled.step([0.1, 0.02]).tobytes() == interpreted.state["command"].tobytes()
+    assert command.tobytes() == interpreted.state["command"].tobytes()
 
 
 @pytest.mark.parametrize("task", [Task("Hopper-v5"), Task.of_rig("belt")], ids=["gymnasium", "rig"])

@@ -10,7 +10,7 @@ from typing import Any
 import threadpoolctl
 
 from olcpa.common.errors import OlcpaError
-from olcpa.plant.gym_spaces import make_environment
+from olcpa.plant.gym_environment import make_environment
 from olcpa.tools.training.settings import TrainingSettings
 from olcpa.tools.training.task import Task
 from olcpa.tools.training.trainer import Trainer

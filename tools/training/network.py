@@ -2,13 +2,11 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
-import numpy.typing as npt
 
-Array: TypeAlias = npt.NDArray[Any]
-"""Training is in float32. Everything here keeps the type that it is given."""
+from olcpa.controller.policy import Array as Array
 
 
 @dataclass(frozen=True)

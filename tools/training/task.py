@@ -7,7 +7,8 @@ import msgspec
 
 from olcpa.common.errors import OlcpaError
 from olcpa.controller.policy import PolicySettings
-from olcpa.plant.gym_spaces import Environment, describe, make_environment
+from olcpa.plant.gym_environment import Environment, make_environment
+from olcpa.plant.gym_spaces import describe
 from olcpa.plant.profile import Profile, load_profile
 from olcpa.plant.simulated_rig import describe as describe_rig
 from olcpa.protocol.messages import Greeting
