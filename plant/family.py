@@ -92,7 +92,7 @@ def _true_gain(rig: Record) -> Floats:
     sizes = np.array([rig["position_limit_m"], 1.5, rig["angle_limit_rad"], math.radians(120), 1, 1])
     q, r = np.diag(np.array([1, 0.1, 1, 0.1, 0, 0]) / sizes**2), np.array([[0.3]])
     cost = solve_discrete_are(a, b, q, r)
-    return np.linalg.solve(r + b.T @ cost @ b, -b.T @ cost @ a)[0]
+    return np.ravel(np.linalg.solve(r + b.T @ cost @ b, -b.T @ cost @ a))
 
 
 @kernel

@@ -10,10 +10,12 @@ import math
 from olcpa.common.exact_math import dot
 from olcpa.common.generator import Generator, uniform
 from olcpa.common.kernel import Floats, Record, kernel
-from olcpa.common.records import Field, floats
+from olcpa.common.records import Field, floats, integers
 from olcpa.controller import networks
 
 _ROOT_2 = math.sqrt(2.0)
+_EXPLORATION = 2.0
+_LEAST_OWN_SHARE = 1.6e-4  # Of an element's moment, that the elements before it do not explain.
 
 
 def product_count(states: int) -> int:
@@ -25,22 +27,28 @@ def basis_fields(states: int) -> list[Field]:
     return [
         *floats("factor", shape=(states + 1, states + 1)),
         *floats("whitened", "pull", shape=(states + 1,)),
+        *integers("has_products"),
     ]
 
 
 @kernel
-def factorise(basis: Record, exploration: float) -> None:
-    """Turn second moments in `factor` into their Cholesky factor, and widen the command's own spread."""
-    factor, command = basis.factor, basis.factor.shape[0] - 1
-    for i in range(command + 1):
-        moment = factor[i, i]
+def factorise(basis: Record, moments: Floats, least_command_moment: float) -> None:
+    """Set `factor` to the Cholesky factor of these second moments, with a typical state at a length of 1.
+
+    A policy leaves the command no spread of its own, so it is given one, which is the exploration.
+    """
+    factor, size = basis.factor, basis.factor.shape[0]
+    for i in range(size):
         for j in range(i + 1):
-            total = factor[i, j]
+            total = size * moments[i, j]
+            floor = max(_LEAST_OWN_SHARE * total, 1e-12)
             for k in range(j):
                 total -= factor[i, k] * factor[j, k]
-            factor[i, j] = total / factor[j, j] if j < i else math.sqrt(max(total, 1e-4 * moment, 1e-12))
-        if i == command:
-            factor[i, i] = exploration * math.sqrt(moment + 1e-4)
+            factor[i, j] = total / factor[j, j] if j < i else math.sqrt(max(total, floor))
+    command = size - 1
+    factor[command, command] = _EXPLORATION * math.sqrt(
+        size * moments[command, command] + least_command_moment
+    )
 
 
 @kernel
@@ -66,8 +74,8 @@ def encode(basis: Record, state: Floats, inputs: Floats) -> float:
             total -= basis.factor[i, j] * whitened[j]
         whitened[i] = total / basis.factor[i, i]
         for j in range(i):
-            inputs[place + j] = _ROOT_2 * whitened[i] * whitened[j]
-        inputs[place + i] = whitened[i] * whitened[i]
+            inputs[place + j] = _ROOT_2 * whitened[i] * whitened[j] if basis.has_products else 0.0
+        inputs[place + i] = whitened[i] * whitened[i] if basis.has_products else whitened[i]
         place += i + 1
     return dot(whitened, whitened)
 
@@ -77,7 +85,10 @@ def command_derivatives(basis: Record, critic: Record, hidden: Floats) -> tuple[
     """The slope and curvature of J along the whitened command, after `encode` and `networks.value`."""
     command = basis.whitened.shape[0] - 1
     first = command * (command + 1) // 2
-    curvature = 2.0 * networks.input_derivative(critic, hidden, first + command)
+    own = networks.input_derivative(critic, hidden, first + command)
+    if not basis.has_products:  # The paper's critic has no curvature to go by.
+        return own, 1.0
+    curvature = 2.0 * own
     slope = curvature * basis.whitened[command]
     for j in range(command):
         slope += _ROOT_2 * basis.whitened[j] * networks.input_derivative(critic, hidden, first + j)

@@ -3,7 +3,9 @@
 from olcpa.common.exact_math import dot
 from olcpa.common.kernel import Record, kernel
 from olcpa.controller.adaptive import linear
-from olcpa.controller.adaptive.regulator import Regulator, RegulatorSettings, command_for, perceive, refresh
+from olcpa.controller.adaptive.perception import perceive
+from olcpa.controller.adaptive.regulator import Regulator, command_for, refresh
+from olcpa.controller.adaptive.settings import RegulatorSettings
 
 
 @kernel
@@ -16,8 +18,15 @@ def respond(agent: Record, elapsed_s: float, flags: int, reward: float) -> None:
 
 @kernel
 def improve(agent: Record) -> None:
-    if agent.learning and refresh(agent.regulator):
-        linear.solve_riccati(agent.regulator.system)
+    """It has no critic, so the log gets the Riccati solution's value, and that value's TD error."""
+    regulator, system = agent.regulator, agent.regulator.system
+    if agent.learning and refresh(regulator):
+        linear.solve_riccati(system)
+    if regulator.stepped:
+        agent.cost_to_go, agent.td_error = linear.optimal_value(system, regulator.inputs), 0.0
+    if regulator.paired:
+        expected = linear.optimal_value(system, regulator.previous)
+        agent.td_error = linear.cost_of(system, regulator.previous) + agent.cost_to_go - expected
 
 
 class Lqr(Regulator):

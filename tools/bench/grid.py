@@ -56,17 +56,22 @@ class Run(msgspec.Struct, frozen=True):
     counts: dict[str, int]
 
 
+def start_run(cell: Cell, seed: int, recipe: AgentRecipe | None = None) -> TrialRunner:
+    """A fresh agent on a fresh rig, both with this seed. `recipe` is the cell's, if it is at hand."""
+    rig = SimulatedRig(cell.profile or draw_profile(seed), seed)
+    return TrialRunner((recipe or AgentRecipe(cell.agent, cell.settings)).build(rig.greeting, seed), rig)
+
+
 def measure(cell: Cell, seeds: Sequence[int]) -> list[Run]:
-    """The paper's protocol: trial after trial, until one lasts. The seed is the rig's and the agent's."""
+    """The paper's protocol: trial after trial, until one lasts."""
     recipe = AgentRecipe(cell.agent, cell.settings)
     runs = []
     for seed in seeds:
-        rig = SimulatedRig(cell.profile or draw_profile(seed), seed)
-        agent = recipe.build(rig.greeting, seed)
-        *earlier, last = TrialRunner(agent, rig).until_success(cell.max_trials)
-        before_s = sum(trial.ticks for trial in earlier) * rig.greeting.period_s
+        runner = start_run(cell, seed, recipe)
+        *earlier, last = runner.until_success(cell.max_trials)
+        before_s = sum(trial.ticks for trial in earlier) * runner.rig.greeting.period_s
         figures = last.angle_rms_deg, last.action_rms, last.position_rms_m
-        runs.append(Run(seed, not last.fallen, len(earlier) + 1, before_s, *figures, agent.counts()))
+        runs.append(Run(seed, not last.fallen, len(earlier) + 1, before_s, *figures, runner.agent.counts()))
     return runs
 
 
@@ -82,7 +87,7 @@ def make_grid(
     if len(axes) < len(assignments):
         raise OlcpaError("--set names a key twice. List its values once, as key=1,2.")
     rigs, agents = _split(rigs), _split(agents)
-    if math.prod(map(len, (rigs, agents, files or [""], *axes.values()))) > MAX_CELLS:
+    if len(rigs) * len(agents) * max(len(files), 1) * math.prod(map(len, axes.values())) > MAX_CELLS:
         raise OlcpaError(f"The grid has over {MAX_CELLS:,} cells. Split the sweep.")
     profiles = {rig: None if rig.lower() == FAMILY else load_profile(rig) for rig in rigs}
     for agent, file in itertools.product(agents, files):

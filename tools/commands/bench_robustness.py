@@ -1,0 +1,73 @@
+"""`olcpa bench robustness`."""
+
+import itertools
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from olcpa.common.errors import OlcpaError, suggestion
+from olcpa.tools.commands import options as common
+from olcpa.tools.commands.display import print_table, progress_bar
+
+_USUAL_CHECKS = "short_pole,long_pole,weak_motor,push,setpoint"
+
+
+def robustness(
+    check: Annotated[
+        str,
+        typer.Option(
+            help="From hour, short_pole, long_pole, weak_motor, push, setpoint, detuned and tick. Use commas."
+        ),
+    ] = _USUAL_CHECKS,
+    rig: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Built-in rigs, profiles, or family for random rigs. Use commas.", show_default="lab"
+        ),
+    ] = None,
+    agent: Annotated[
+        list[str] | None, typer.Option(help="Agents to compare. Use commas.", show_default="olcpa")
+    ] = None,
+    runs: Annotated[
+        int, typer.Option(min=1, max=100_000, help="Runs in each row. Run i has the seed --seed + i.")
+    ] = 20,
+    seed: common.Seed = 0,
+    settings: Annotated[
+        list[Path] | None, typer.Option(help="A TOML file of settings. Repeat to compare.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=A,B", help="A setting, and its values to sweep.")
+    ] = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """See whether an agent stays up: for an hour, on a changed rig, under pushes and at a set-point."""
+    from olcpa.common.toml_files import tidy_key
+    from olcpa.controller.registry import DEFAULT_AGENT
+    from olcpa.tools.bench.grid import make_grid
+    from olcpa.tools.bench.robustness import CHECKS, summarise, table_row
+
+    checks = list(dict.fromkeys(map(tidy_key, check.split(","))))
+    for name in checks:
+        if name not in CHECKS:
+            raise OlcpaError(f"There is no check named '{name}'. {suggestion(name, CHECKS)}")
+    cells = make_grid(rig or ["lab"], agent or [DEFAULT_AGENT], settings or [], assignments or [], 1)
+    seeds, rows = range(seed, seed + runs), []
+    with progress_bar("Runs", len(checks) * len(cells) * runs) as advance, redirect_stdout(sys.stderr):
+        for name, cell in itertools.product(checks, cells):
+            results = []
+            for run_seed in seeds:
+                results.append(CHECKS[name](cell, run_seed))
+                advance(1)
+            labels = {"check": name, "rig": cell.rig, "agent": cell.agent, "settings": cell.settings_label}
+            rows.append(labels | summarise(seeds, results))
+    if as_json:
+        common.print_json((rows[0] if len(rows) == 1 else {"runs": runs}) | {"rows": rows})
+        return
+    for name in checks:
+        print(name)
+        print_table([table_row(row) for row in rows if row["check"] == name])
+        print()
+    print(f"Each row is the seeds {seeds[0]} to {seeds[-1]}. A figure is its mean, and then its range.")
