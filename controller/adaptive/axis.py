@@ -61,9 +61,9 @@ def restart(axis: Record, place: float, speed: float, speed_spread: float) -> No
 
 
 @kernel
-def loosen(axis: Record, prior: Record, share: float, end: int) -> None:
-    """Take the coefficients before `end` a share of the way back to the uncertainty that they began with."""
-    for i in range(BIAS, end):
+def loosen(axis: Record, prior: Record, share: float) -> None:
+    """Take the coefficients a share of the way back to the uncertainty that they began with."""
+    for i in range(BIAS, axis.size):
         for j in range(i + 1):
             axis.covariance[i, j] += share * (prior.covariance[i, j] - axis.covariance[i, j])
             axis.covariance[j, i] = axis.covariance[i, j]

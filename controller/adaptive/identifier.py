@@ -1,10 +1,11 @@
 """When the model learns, and when it is doubted, replaced or forgotten.
 
+The coefficients move only while the model settles, for some seconds after a start, a fall or a change. Later
+only the biases do: balancing says little of the motor and much of stiction, and hours of it would spoil them.
+
 A change of the rig shows when a rival, a copy of the model that is free to move, keeps predicting better.
 What the equations leave out, such as a belt's stretch, troubles both alike, so it does not pass for a change.
 """
-
-import math
 
 from olcpa.common.kernel import Record, kernel
 from olcpa.common.records import Field, floats, integers
@@ -17,14 +18,12 @@ from olcpa.controller.rig_model import RigModel
 _SETTLING_STEPS = 250
 _HASTY_STEPS = 30  # The policy follows the model at each of the first steps, and later at every tenth.
 _RESPONSIVE_SIGMAS = 2.0
-# Activity is the recent RMS of the command and the pole's lean together.
+# The rival starts only when the recent RMS of the command and the pole's lean together is this large.
 _ACTIVITY_PACE = 0.1
 _COMMAND_PER_RAD = 5.0
-_LEARNING_ACTIVITY = 0.2
 _RIVAL_ACTIVITY = 0.065
 # Shares of the prior's variance that are given back.
-_STEP_DOUBT = 1e-6
-_BIAS_STEP_DOUBT = 1e-5
+_BIAS_DOUBT_A_STEP = 1e-5
 _FALL_DOUBT = 0.025
 _RIVAL_DOUBT = 0.1
 _CHANGE_DOUBT = 0.005
@@ -37,7 +36,10 @@ _ERRORS_THAT_COUNT = 3.0  # As a multiple of their variance.
 
 
 def identifier_fields(taps: int) -> list[Field]:
-    """`responsive` is set once the motor's sign is known. At a `staleness` of 1, the policy should follow."""
+    """`responsive` is set once the motor's sign is known. At a `staleness` of 1, the policy should follow.
+
+    `settling` counts steps down, and `activity` is a mean square.
+    """
     return [
         *((name, model.model_fields(taps)) for name in ("model", "rival", "prior")),
         ("probe", probe.PROBE_FIELDS),
@@ -63,8 +65,8 @@ def adopt(identifier: Record, rig: RigModel) -> None:
 
 @kernel
 def _loosen(rig: Record, prior: Record, share: float) -> None:
-    axis.loosen(rig.cart, prior.cart, share, rig.cart.size)
-    axis.loosen(rig.pole, prior.pole, share, rig.pole.size)
+    axis.loosen(rig.cart, prior.cart, share)
+    axis.loosen(rig.pole, prior.pole, share)
 
 
 @kernel
@@ -134,17 +136,14 @@ def advance(
     own, rival, prior = identifier.model, identifier.rival, identifier.prior
     lean = _COMMAND_PER_RAD * (own.pole.mean[PLACE] - own.pole.mean[OFFSET])
     identifier.activity += _ACTIVITY_PACE * (applied * applied + lean * lean - identifier.activity)
-    activity = math.sqrt(identifier.activity)
-    # Quiet balancing says little of the motor and much of stiction, so it moves only the biases.
-    informative = learning and (identifier.settling > 0 or activity > _LEARNING_ACTIVITY)
+    settles = learning and identifier.settling > 0
     for part, first in ((own.cart, prior.cart), (own.pole, prior.pole)):
-        axis.activate(part, part.size if informative else BIAS + learning)
+        axis.activate(part, part.size if settles else BIAS + learning)
         if learning:
-            part.covariance[BIAS, BIAS] += _BIAS_STEP_DOUBT * first.covariance[BIAS, BIAS]
-            axis.loosen(part, first, _STEP_DOUBT, part.active)
+            part.covariance[BIAS, BIAS] += _BIAS_DOUBT_A_STEP * first.covariance[BIAS, BIAS]
     if not (learning and identifier.detects_changes and identifier.responsive):
         identifier.rival_steps = 0
-    elif identifier.rival_steps or activity > _RIVAL_ACTIVITY:
+    elif identifier.rival_steps or identifier.activity > _RIVAL_ACTIVITY * _RIVAL_ACTIVITY:
         if not identifier.rival_steps:
             model.copy_model(own, rival)
             rival.cart.active, rival.pole.active = rival.cart.size, rival.pole.size
@@ -154,7 +153,7 @@ def advance(
     model.advance(own, applied, elapsed_s, steps, position_m, angle_rad)
     if identifier.rival_steps:
         _weigh_rival(identifier)
-    if informative:
+    if settles:
         identifier.responsive = identifier.responsive != 0 or _is_responsive(own.cart)
         identifier.staleness += 1.0 if identifier.settling > _SETTLING_STEPS - _HASTY_STEPS else 0.1
         identifier.settling = max(identifier.settling - identifier.responsive, 0)
