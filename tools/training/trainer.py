@@ -24,7 +24,7 @@ from olcpa.tools.training.player import Player, can_compile
 from olcpa.tools.training.policy_step import GaussianPolicy, Step, Surrogate, line_search, natural_gradient
 from olcpa.tools.training.settings import TrainingSettings
 from olcpa.tools.training.task import Task
-from olcpa.tools.training.value import ValueFunction, generalised_advantages
+from olcpa.tools.training.value import ValueFunction, generalised_advantages, warm_kernels
 from olcpa.tools.training.workers import Workers
 
 MAX_ITERATIONS = 100_000
@@ -95,6 +95,7 @@ class Trainer:
         Between them, and after an OlcpaError or `Stopped`, `learned` holds a whole number of iterations.
         """
         self._check_size(workers)
+        warm_kernels()
         exchange = np.zeros(1, self.job.exchange_type())[0]
         exchange["episodes"] = self.learned.episodes
         collector: Collector | Workers

@@ -52,6 +52,13 @@ class ValueFunction:
         return standard
 
 
+def warm_kernels() -> None:
+    """Compile or load them now, so that a short run's speed is that of training."""
+    singles, doubles = np.zeros((2, 0), np.float32), np.zeros(0)
+    _adam(singles[0], singles[1], singles, 1, 0.0)
+    generalised_advantages(doubles, doubles, np.zeros(0, np.int64), doubles, 0.0, 0.0)
+
+
 @batch_kernel
 def _adam(weights: Array, gradient: Array, moments: Array, step: int, learning_rate: float) -> None:
     single = np.float32
