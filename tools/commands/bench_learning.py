@@ -14,6 +14,14 @@ from olcpa.common.realtime import available_cores
 from olcpa.tools.commands import options as common
 from olcpa.tools.commands.display import print_table, progress_bar
 
+Agents = Annotated[
+    list[str] | None, typer.Option(help="Agents to compare. Use commas.", show_default="olcpa")
+]
+SettingsFiles = Annotated[list[Path] | None, typer.Option(help="A TOML file of settings. Repeat to compare.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=A,B", help="A setting, and its values to sweep.")
+]
+
 
 def learning(
     rig: Annotated[
@@ -22,20 +30,14 @@ def learning(
             help="Built-in rigs, profiles, or family for random rigs. Use commas.", show_default="textbook"
         ),
     ] = None,
-    agent: Annotated[
-        list[str] | None, typer.Option(help="Agents to compare. Use commas.", show_default="olcpa")
-    ] = None,
+    agent: Agents = None,
     runs: Annotated[int, typer.Option(min=1, help="Runs in each cell. Run i has the seed --seed + i.")] = 100,
     seed: common.Seed = 0,
     max_trials: Annotated[
         int, typer.Option(min=1, max=1_000_000, help="A run fails after this many.")
     ] = 1000,
-    settings: Annotated[
-        list[Path] | None, typer.Option(help="A TOML file of settings. Repeat to compare.")
-    ] = None,
-    assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=A,B", help="A setting, and its values to sweep.")
-    ] = None,
+    settings: SettingsFiles = None,
+    assignments: Assignments = None,
     out: Annotated[
         Path | None, typer.Option(help="Write the table as CSV. The same command resumes it.")
     ] = None,

@@ -3,13 +3,13 @@
 import itertools
 import sys
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from olcpa.common.errors import OlcpaError, suggestion
 from olcpa.tools.commands import options as common
+from olcpa.tools.commands.bench_learning import Agents, Assignments, SettingsFiles
 from olcpa.tools.commands.display import print_table, progress_bar
 
 _USUAL_CHECKS = "short_pole,long_pole,weak_motor,push,setpoint"
@@ -28,19 +28,13 @@ def robustness(
             help="Built-in rigs, profiles, or family for random rigs. Use commas.", show_default="lab"
         ),
     ] = None,
-    agent: Annotated[
-        list[str] | None, typer.Option(help="Agents to compare. Use commas.", show_default="olcpa")
-    ] = None,
+    agent: Agents = None,
     runs: Annotated[
         int, typer.Option(min=1, max=100_000, help="Runs in each row. Run i has the seed --seed + i.")
     ] = 20,
     seed: common.Seed = 0,
-    settings: Annotated[
-        list[Path] | None, typer.Option(help="A TOML file of settings. Repeat to compare.")
-    ] = None,
-    assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=A,B", help="A setting, and its values to sweep.")
-    ] = None,
+    settings: SettingsFiles = None,
+    assignments: Assignments = None,
     as_json: common.AsJson = False,
 ) -> None:
     """See whether an agent stays up: for an hour, on a changed rig, under pushes and at a set-point."""
