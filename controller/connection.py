@@ -86,9 +86,10 @@ class Connection:
 
     def answer(self, command: Sequence[float]) -> None:
         """Answer the newest sample."""
-        assert self.sample is not None
+        assert self.sample is not None and self.greeting is not None
         self._answer = self._codec.encode_command(self._token, self.sample.sequence, command)
         self.link.send(self._answer)
+        self.link.expect(self.received_s + self.greeting.period_s)
         self._spoke_s = self.received_s
 
     def reset(self) -> None:

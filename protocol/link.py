@@ -31,6 +31,9 @@ class Link(ABC):
     def close(self) -> None:
         """Returns at once, whatever is unsent."""
 
+    def expect(self, due_s: float) -> None:  # noqa: B027 - most links gain nothing from it.
+        """The next message should come at this time, so the link may be awake for it."""
+
     def trouble(self) -> str:
         """What the link knows of why nothing is heard, as a sentence for the user; or an empty string."""
         return ""
