@@ -27,7 +27,7 @@ function makePlot(id, series, scales) {
       legend: { show: false },
       cursor: { show: false },
       scales: { ...scales, x: { time: false, ...scales.x } },
-      axes: [{ ...axis, ...whole, size: 26 }, { ...axis, size: 56 }],
+      axes: [{ ...axis, ...whole, size: 26 }, { ...axis, size: 56, space: 18 }],
       series: [{}, ...series.map((more, i) => ({ stroke: () => colour(i ? "second" : "first"), points: { show: false }, ...more }))],
     },
     [[], ...series.map(() => [])],
