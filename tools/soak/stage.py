@@ -100,9 +100,9 @@ class Stage:
         while auditor.ticks < ticks:
             before, deadline_s = auditor.ticks, time.monotonic() + _HANG_S
             while auditor.ticks == before:
-                self._pump_for(0.02, until_tick=ticks)
                 if time.monotonic() > deadline_s:
                     raise Broken(f"Nothing was controlled for {_HANG_S:g} s after tick {before}.")
+                self._pump_for(0.02, until_tick=ticks)
             if auditor.ticks >= self._weighed_at + _WEIGH_EVERY_TICKS:
                 self._weighed_at = auditor.ticks
                 self.controller.weigh()
