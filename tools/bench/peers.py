@@ -27,7 +27,7 @@ from olcpa.tools.gym_env import RigEnv
 PPO_BUDGET_STEPS = 100_000
 
 
-class _CartPoleRules(gymnasium.Wrapper[Any, int, Any, Any]):
+class _CartPoleRules(gymnasium.Wrapper[Any, Any, Any, Any]):
     """A rig under the rules that PPO's settings were tuned for: two actions, and 1 for each step."""
 
     def __init__(self, rig: str) -> None:

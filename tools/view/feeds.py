@@ -62,7 +62,7 @@ class LiveSource:
         self._history = Feed()
         self._feeds: set[Feed] = set()
         self._session = ""
-        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.XSUB)
+        self._socket = zmq.Context().socket(zmq.XSUB)
         self._socket.linger = 0
         self._socket.ipv6 = "[" in endpoint
         try:
