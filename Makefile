@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/olcpa demo $(ARGS)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 # mypy and import-linter cannot see how the folders install, so they read a tree of links.
 lint: $(VENV)/.installed-dev

@@ -1,52 +1,73 @@
-"""The printed learners and the rig give the same bits on any CPU, and allocate nothing."""
+"""The kernels give the same bits on any CPU, call no libm, and allocate nothing."""
 
 import json
 import os
-import platform
+import re
 import subprocess
 import sys
 
-import pytest
+from olcpa import SimulatedRig, read_log
+from olcpa.controller.cycle.modes import Mode
+from olcpa.tools.bench.robustness import with_pole
+from support.logs import STORED_LOG, Recording, eventful_log
 
-PROGRAM = """
-import hashlib, json, re
+RIGS = """
 import olcpa
+
+for name, hanging in (("noisy", False), ("belt", True)):
+    rig = olcpa.SimulatedRig(name, seed=3, hand=hanging)
+    print([rig.advance([tick % 7 / 3 - 1]).readings for tick in range(1000)][-1])
+"""
+REPLAY_AND_LIST = """
+import json, re, sys
 from olcpa.controller import printed
+from olcpa.controller.adaptive import actor_critic, lqr
+from olcpa.controller.cycle import machine
 from olcpa.plant import cartpole
 
-digest = hashlib.sha256()
-for name in ("olcpa2", "olcpa1", "hdposd"):
-    rig = olcpa.SimulatedRig("noisy", seed=3)
-    agent, sample = olcpa.make_agent(name, rig.greeting, seed=3), rig.start_trial()
-    for _ in range(3000):
-        fallen = bool(sample.status & 2)
-        command = agent.step(sample.readings, fallen)
-        sample = rig.start_trial() if fallen else rig.advance(tuple(command))
-    digest.update(agent.state_bytes)
+verdicts = [olcpa.replay(path) for path in sys.argv[1:]]
+print(json.dumps([[verdict.exit_code, verdict.verified_ticks] for verdict in verdicts]))
+kernels = printed.respond, actor_critic.respond, actor_critic.improve, machine.advance, machine.refit
+for kernel in (*kernels, lqr.Lqr.respond_kernel, lqr.Lqr.improve_kernel, cartpole.advance):
+    assert kernel.signatures
+    code = "".join(kernel.inspect_llvm().values())
+    assert " fast " not in code
+    print(*re.findall(r"^declare .*?@(?:llvm\\.)?(\\w+)", code, re.M))
 """
-LISTING = """
-kernels = printed.respond, cartpole.advance
-code = "".join(text for kernel in kernels for text in kernel.inspect_llvm().values())
-print(json.dumps({"declared": re.findall(r"^declare .*?@([\\w.]+)", code, re.M), "fast": " fast " in code}))
-"""
+INEXACT = re.compile(r"exp|log|pow|sin|cos|a?tan|fma|fmuladd|fmod|floor|ceil|round|rint|.*alloc", re.I)
 
 
-def run(program, **environment):
-    program += "\nprint(digest.hexdigest())"
-    return subprocess.check_output(
-        [sys.executable, "-c", program], env=os.environ | environment, text=True
-    ).splitlines()
+def python(program, *arguments, **environment):
+    command = [sys.executable, "-c", program, *arguments]
+    return subprocess.check_output(command, env=os.environ | environment, text=True).splitlines()
 
 
-@pytest.mark.skipif(
-    platform.machine() not in ("x86_64", "aarch64", "arm64"), reason="no generic CPU is known"
-)
-def test_a_generic_cpu_gives_the_same_bits_with_no_libm_and_no_allocator(tmp_path):
-    listing, generic = run(PROGRAM + LISTING, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
-    assert run(PROGRAM) == [generic]
-    code = json.loads(listing)
-    assert not code["fast"]
-    assert any(name.startswith("llvm.fabs") for name in code["declared"])
-    inexact = ("exp", "log", "pow", "sin", "cos", "tan", "fm", "floor", "ceil", "round", "rint")
-    called = {name.removeprefix("llvm.").split(".")[0] for name in code["declared"]}
-    assert {name for name in called if name.startswith(inexact) or "alloc" in name.lower()} == set()
+def with_a_new_pole_and_a_fall(agent):
+    with Recording(f"{agent}.mcap", agent, SimulatedRig("lab")) as session:
+        session.run(500)
+        session.rig.change(with_pole(session.rig.profile, 2))
+        session.rig.push(0.3)
+        session.run(500)
+        session.rig.push(8.0)
+        session.run(500)
+    counts = session.controller.agent.counts()
+    assert session.controller.progress.falls and counts["changes_noticed"] and counts.get("updates_tried", 1)
+    return session
+
+
+def test_a_generic_cpu_replays_every_agent_with_no_libm_and_no_allocator(tmp_path):
+    """It is one test because it compiles everything anew: cached code cannot be listed."""
+    sessions = [eventful_log(f"{name}.mcap", 2000, agent=name) for name in ("olcpa2", "olcpa1", "hdposd")]
+    sessions += [with_a_new_pole_and_a_fall(name) for name in ("olcpa", "lqr")]
+    hanging = SimulatedRig("lab", 1, hanging=True)
+    sessions.append(eventful_log("hanging.mcap", 1500, agent="olcpa", rig=hanging))
+    assert {Mode.SWINGING_UP, Mode.BALANCING} <= set(read_log("hanging.mcap")["mode"].tolist())
+
+    logs = [STORED_LOG, *(session.recorder.path for session in sessions)]
+    lines = python(RIGS + REPLAY_AND_LIST, *logs, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
+
+    assert lines[:2] == python(RIGS)
+    assert json.loads(lines[2]) == [[0, 300], *([0, each.controller.progress.ticks] for each in sessions)]
+    called = set(" ".join(lines[3:]).split())
+    assert {"sqrt", "fabs"} <= called
+    assert not [name for name in called if INEXACT.match(name)]

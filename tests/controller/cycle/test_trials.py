@@ -2,7 +2,6 @@
 
 import math
 import os
-import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -158,53 +157,8 @@ def test_a_controller_restored_at_any_moment_gives_the_same_commands():
     assert restored.controller.agent.state_bytes == steady.controller.agent.state_bytes
 
 
-DIGEST = """
-import hashlib, re
-from support.hanging import hanging
-from olcpa.controller.cycle import machine
-
-loop = hanging("belt", seed=3, agent="random")
-loop.run(30)
-assert loop.controller.progress.falls
-print(hashlib.sha256(loop.controller.cycle_state.tobytes()).hexdigest())
-"""
-DECLARED = """
-code = "".join(text for kernel in (machine.advance, machine.refit) for text in kernel.inspect_llvm().values())
-print(*re.findall(r"^declare .*?@(?:llvm\\.)?(\\w+)", code, re.M))
-"""
-
-
-def python(program, **environment):
-    environment = os.environ | environment | {"PYTHONPATH": str(Path(__file__).parents[2])}
-    return subprocess.check_output([sys.executable, "-c", program], env=environment, text=True).splitlines()
-
-
-@pytest.mark.skipif(
-    platform.machine() not in ("x86_64", "aarch64", "arm64"), reason="no generic CPU is known"
-)
-def test_a_generic_cpu_gives_the_same_bits_without_libm(tmp_path):
-    digest, declared = python(DIGEST + DECLARED, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
-    assert python(DIGEST) == [digest]
-    assert "sqrt" in declared.split()
-    inexact = (
-        "exp",
-        "log",
-        "pow",
-        "sin",
-        "cos",
-        "tan",
-        "atan",
-        "fma",
-        "fmuladd",
-        "fmod",
-        "NRT_MemInfo_alloc",
-    )
-    assert not [name for name in declared.split() if name.startswith(inexact)]
-
-
 def test_nothing_is_compiled_or_loaded_after_warming_and_other_plants_load_no_cycle():
-    python(
-        """
+    program = """
 import sys, numba.core.event
 import olcpa
 from olcpa.controller.core import Controller
@@ -219,4 +173,5 @@ with numba.core.event.install_recorder("numba:compiler_lock") as compiles:
     loop.run(20)
 assert loop.controller.progress.trials and not compiles.buffer
 """
-    )
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)

@@ -1,5 +1,4 @@
 import math
-import os
 import sys
 from pathlib import Path
 
@@ -18,7 +17,6 @@ from support.logs import (
     with_session_changed,
     with_tick_changed,
 )
-from support.processes import olcpa_json
 
 USERS_AGENT = """
 class Lean:
@@ -46,15 +44,12 @@ def test_every_agent_replays_through_losses_faults_and_requests(agent):
     assert (counts(verdict), verdict.samples) == ((300, 300, 0, 0), 307)
 
 
-def test_a_hanging_start_replays_from_any_snapshot_and_on_a_generic_cpu():
+def test_a_hanging_start_replays_from_any_snapshot():
     eventful_log(agent=DEFAULT_AGENT, rig=SimulatedRig("lab", 1, hanging=True), ticks=1200)
     assert {Mode.SWINGING_UP, Mode.BALANCING} <= set(read_log("a.mcap")["mode"].tolist())
     for from_s in range(0, 26, 3):
         verdict = replay("a.mcap", Span(from_s=from_s, to_s=from_s + 4))
         assert verdict.exit_code == 0 and verdict.verified_ticks > 150
-    generic = os.environ | {"NUMBA_CPU_NAME": "generic"}
-    assert olcpa_json("replay", "a.mcap", env=generic)["verified_ticks"] == 1350
-    assert olcpa_json("replay", STORED_LOG, env=generic)["verified_ticks"] == 300
 
 
 @pytest.mark.parametrize(
