@@ -84,8 +84,8 @@ class Picture:
         )
         table.add_row("trial", str(frame.trial), "ticks", length, "best", best)
         if frame.track_m:
-            angle, position = f"{math.degrees(frame.angle_rad):+.2f}°", f"{frame.position_m:+.3f} m"
-            table.add_row("angle", angle, "cart", position, "command", f"{sum(frame.command):+.2f}")
+            angle, position = f"{math.degrees(frame.angle_rad):+z.2f}°", f"{frame.position_m:+z.3f} m"
+            table.add_row("angle", angle, "cart", position, "command", f"{sum(frame.command):+z.2f}")
         reply = f"{statistics.median(replies_us):.0f} µs"
         table.add_row(
             "reply", reply, "missed", str(frame.missed_deadlines), "bad frames", str(frame.bad_messages)

@@ -1,5 +1,6 @@
 """The controller's end of the terminal view. A blocked terminal stalls only the view's process."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,7 +31,8 @@ class TerminalView(Display):
         return [msgspec.msgpack.decode(data, type=Request).event for data in self._process.receive()]
 
     def close(self) -> dict[str, Any]:
-        self.refresh()
+        if self._shown_s > -math.inf:  # A session that fails to start shows only its error.
+            self.refresh()
         self._process.finish(timeout_s=2.0)
         self._process.close()
         return {}
