@@ -16,9 +16,6 @@ Rig = Annotated[str, typer.Option("--rig", help="A built-in rig, or the path of 
 AgentName = Annotated[
     str, typer.Option("--agent", help="A built-in agent, the path of a checkpoint, or module:factory.")
 ]
-SettingsFile = Annotated[
-    Path | None, typer.Option("--settings", help="A TOML file that overrides the agent's defaults.")
-]
 Seed = Annotated[int, typer.Option("--seed", min=0, max=2**62, help="Fixes every random draw.")]
 Keys = Annotated[Path | None, typer.Option("--keys", help="A folder of CURVE keys, from `olcpa keys`.")]
 Serial = Annotated[str | None, typer.Option("--serial", help="The rig's port, or auto if there is only one.")]
