@@ -1,9 +1,13 @@
 """What every transport offers."""
 
+import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Self
+
+# Waking an idle core takes longer than answering, so a link polls for this long around a message's time.
+_POLL_S = 0.0005
 
 
 class Link(ABC):
@@ -18,6 +22,7 @@ class Link(ABC):
 
     now_s: Callable[[], float] = staticmethod(time.monotonic)
     """The clock that timeouts run on. An emulated rig in this process has its own."""
+    _due_s = 0.0
 
     @abstractmethod
     def send(self, message: bytes, to: bytes = b"") -> None:
@@ -31,8 +36,18 @@ class Link(ABC):
     def close(self) -> None:
         """Returns at once, whatever is unsent."""
 
-    def expect(self, due_s: float) -> None:  # noqa: B027 - most links gain nothing from it.
-        """The next message should come at this time, so the link may be awake for it."""
+    def expect(self, due_s: float) -> None:
+        """After an answer: the next message should come at this time, so be awake for it."""
+        now_s = time.monotonic()
+        if abs(now_s - self._due_s) < _POLL_S:
+            os.sched_yield()  # The thread that delivers the answer may be waiting for this core.
+        # At a high rate, polling would take a whole core.
+        self._due_s = due_s if due_s - now_s > 8 * _POLL_S else 0.0
+
+    def _sleep_s(self, timeout_s: float) -> float:
+        """How much of a timeout may be slept in one go."""
+        left_s = self._due_s - time.monotonic()
+        return min(timeout_s, max(left_s - _POLL_S, 0.0)) if left_s > -_POLL_S else timeout_s
 
     def trouble(self) -> str:
         """What the link knows of why nothing is heard, as a sentence for the user; or an empty string."""

@@ -1,7 +1,6 @@
 """The controller's end of a serial line. It finds the port, and opens it again when it comes back."""
 
 import errno
-import os
 import termios
 import time
 from contextlib import suppress
@@ -16,8 +15,6 @@ from olcpa.protocol.terminal import Terminal
 
 MIN_BAUD, MAX_BAUD = 300, 12_000_000
 _REOPEN_S = 0.1
-# Waking an idle core takes longer than answering, so the port is polled for this long around a sample's time.
-_POLL_S = 0.0005
 _IN_USE = "Another program has it open. Close that one: a serial monitor, or another olcpa."
 _OPEN_FAILURES = {
     errno.ENOENT: "There is no such port. Check the cable.",
@@ -60,7 +57,7 @@ class SerialLink(FramedLink):
         super().__init__(self._found.device if self._found else str(port))
         self._baud = baud
         self._terminal: Terminal | None = None
-        self._reopen_s = self._due_s = 0.0
+        self._reopen_s = 0.0
         self._has_read = False
         self._heard: dict[bool, str] = {}
         self._failure = self._open()
@@ -77,13 +74,6 @@ class SerialLink(FramedLink):
                 if self._port.out_waiting:
                     self._port.reset_output_buffer()
             self._port.close()
-
-    def expect(self, due_s: float) -> None:
-        now_s = time.monotonic()
-        if abs(now_s - self._due_s) < _POLL_S:
-            os.sched_yield()  # A pty delivers the answer in a kernel thread, which may wait for this core.
-        # At a high rate, polling would take a whole core.
-        self._due_s = due_s if due_s - now_s > 8 * _POLL_S else 0.0
 
     def trouble(self) -> str:
         if self._failure:
@@ -134,10 +124,8 @@ class SerialLink(FramedLink):
 
     def _read(self, timeout_s: float) -> bytes:
         if self._terminal:
-            if (left_s := self._due_s - time.monotonic()) > -_POLL_S:
-                timeout_s = min(timeout_s, max(left_s - _POLL_S, 0.0))
             try:
-                if data := self._terminal.read(timeout_s):
+                if data := self._terminal.read(self._sleep_s(timeout_s)):
                     self._has_read = True
                     return data
             except OSError:

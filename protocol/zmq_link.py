@@ -67,8 +67,9 @@ class _ZmqLink(Link):
         """zmq_poll counts in milliseconds, too coarse for 1 kHz. The descriptor only says 'look again'."""
         deadline_s = time.monotonic() + timeout_s
         while not self._socket.get(_EVENTS) & _READABLE:  # type: ignore[operator]
-            if timeout_s <= 0 or not select.select(self._wake_up, (), (), timeout_s)[0]:
+            if timeout_s <= 0:
                 return False
+            select.select(self._wake_up, (), (), self._sleep_s(timeout_s))
             timeout_s = deadline_s - time.monotonic()
         return True
 
