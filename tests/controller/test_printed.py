@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import olcpa
-from olcpa.common.generator import Stream, seeded, uniform
 from olcpa.common.records import new_record
 from olcpa.controller import pair_queue
 from olcpa.controller.agent import Step
 from olcpa.protocol.messages import Status
 from olcpa.tools.bench.numpy_olcpa import NumpyOlcpa, squash
+from olcpa.tools.bench.steps import agents_draws
 
 LEARNERS = ["olcpa2", "olcpa1", "hdposd"]
 OTHER_PLANT = olcpa.generic_plant([1.0, 2.0, 0.5], actions=2)
@@ -20,13 +20,8 @@ FEW_PASSES = {"max_critic_passes": 3, "max_actor_passes": 3, "stuck_trials": 0}
 
 
 def oracle_of(agent):
-    generator = seeded(agent.seed, Stream.AGENT)
-
-    def draw(shape):
-        return np.reshape([uniform(generator) for _ in range(np.prod(shape))], shape)
-
     scales = agent.state["input_scales"].tolist()
-    return NumpyOlcpa(agent.name, agent.settings, scales, len(agent.plant.actions), draw)
+    return NumpyOlcpa(agent.name, agent.settings, scales, len(agent.plant.actions), agents_draws(agent.seed))
 
 
 def step_both(agent, oracle, observation, fallen):

@@ -12,7 +12,7 @@ from olcpa.controller.agent import SUCCESS_TICKS
 from olcpa.controller.estimation import state_scales
 from olcpa.tools.agents import cart_pole, make_agent
 from olcpa.tools.bench.grid import make_grid, measure
-from olcpa.tools.bench.steps import Step, numpy_step, olcpa2_step, time_steps
+from olcpa.tools.bench.steps import Step, agents_draws, numpy_step, olcpa2_step, time_steps
 
 try:
     import gymnasium
@@ -110,11 +110,10 @@ def _sac_step(seed: int) -> Step:
 
 def step_times(seed: int, ticks: int, period_s: float) -> list[dict[str, Any]]:
     torch.set_num_threads(1)
-    torch.manual_seed(seed)
     steps = {
         "olcpa2": olcpa2_step(seed),
         "OLCPA2 in NumPy": numpy_step(seed),
-        "OLCPA2 in PyTorch": TorchOlcpa2(state_scales(cart_pole())).step,
+        "OLCPA2 in PyTorch": TorchOlcpa2(state_scales(cart_pole()), agents_draws(seed)).step,
         "olcpa": make_agent("olcpa", seed=seed).step,
         "SB3 SAC": _sac_step(seed),
     }

@@ -1,11 +1,13 @@
 """Timing one step of a learner, called from Python."""
 
+import itertools
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from olcpa.common.generator import Stream, seeded, uniform
 from olcpa.controller.agent import SUCCESS_TICKS
 from olcpa.controller.estimation import state_scales
 from olcpa.controller.printed import Olcpa2Settings
@@ -17,17 +19,23 @@ from olcpa.tools.bench.numpy_olcpa import NumpyOlcpa
 Step = Callable[[np.ndarray, bool], Any]
 """(observation, fallen) to a command."""
 _BLOCK_TICKS = 250
+_DRAWN_AHEAD = 100_000
 
 
 def olcpa2_step(seed: int) -> Step:
     return make_agent("olcpa2", SimulatedRig("paper").greeting, seed=seed).step
 
 
+def agents_draws(seed: int) -> Callable[[tuple[int, int]], np.ndarray]:
+    """The agent's own random numbers. A step's work depends on the weights, so a peer must start alike."""
+    generator = seeded(seed, Stream.AGENT)
+    numbers = itertools.cycle([uniform(generator) for _ in range(_DRAWN_AHEAD)])
+    return lambda shape: np.fromiter(numbers, float, shape[0] * shape[1]).reshape(shape)
+
+
 def numpy_step(seed: int) -> Step:
-    generator, scales = np.random.default_rng(seed), state_scales(SimulatedRig("paper").greeting)
-    return NumpyOlcpa(
-        "olcpa2", Olcpa2Settings(), scales, 1, lambda shape: generator.uniform(-1, 1, shape)
-    ).step
+    scales = state_scales(SimulatedRig("paper").greeting)
+    return NumpyOlcpa("olcpa2", Olcpa2Settings(), scales, 1, agents_draws(seed)).step
 
 
 def recorded_run(seed: int, ticks: int) -> list[tuple[np.ndarray, bool]]:

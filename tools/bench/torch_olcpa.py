@@ -1,13 +1,11 @@
 """OLCPA2 as a PyTorch user would write it, with autograd for every derivative. A peer for the step's time."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
 from olcpa.controller.printed import Olcpa2Settings
-
-
-def _layer(inputs: int, outputs: int) -> torch.Tensor:
-    return (2 * torch.rand(outputs, inputs, dtype=torch.float64) - 1).requires_grad_()
 
 
 def _flat(tensors: tuple[torch.Tensor, ...]) -> torch.Tensor:
@@ -15,11 +13,14 @@ def _flat(tensors: tuple[torch.Tensor, ...]) -> torch.Tensor:
 
 
 class TorchOlcpa2:
-    def __init__(self, scales: list[float]) -> None:
+    def __init__(self, scales: list[float], draw: Callable[[tuple[int, int]], np.ndarray]) -> None:
         self.settings, self.scales = Olcpa2Settings(), torch.tensor(scales, dtype=torch.float64)
         hidden = self.settings.hidden_units
-        self.actor = [_layer(len(scales), hidden), _layer(hidden, 1)]
-        self.critic = [_layer(len(scales) + 1, hidden), _layer(hidden, 1)]
+        self.draw, self.critic_shape = draw, (hidden, len(scales) + 2)
+        self.actor = [torch.tensor(draw(shape)) for shape in ((hidden, len(scales)), (1, hidden))]
+        self.critic = self.draw_like_critic()
+        for layer in (*self.actor, *self.critic):
+            layer.requires_grad_()
         self.older: torch.Tensor | None = None
         self.ticks = 0
 
@@ -32,6 +33,10 @@ class TorchOlcpa2:
             newer = self.improve(state)
         self.older = None if fallen else newer
         return 1.0 if newer[-1] >= 0 else -1.0
+
+    def draw_like_critic(self) -> tuple[torch.Tensor, ...]:
+        rows = self.draw(self.critic_shape)
+        return torch.tensor(rows[:, :-1]), torch.tensor(rows[:, -1:].T)
 
     def with_action(self, state: torch.Tensor) -> torch.Tensor:
         return torch.cat([state, torch.tanh(self.actor[1] @ torch.tanh(self.actor[0] @ state / 2) / 2)])
@@ -61,7 +66,7 @@ class TorchOlcpa2:
                         layer /= largest
 
     def estimate_xi(self, phi: torch.Tensor, delta: float) -> torch.Tensor:
-        xi = 2 * torch.rand_like(phi) - 1
+        xi = _flat(self.draw_like_critic())
         for _ in range(self.settings.max_xi_passes):
             residual = delta - (phi @ xi).item()
             if residual**2 / 2 <= self.settings.xi_threshold:
