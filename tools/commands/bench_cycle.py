@@ -8,29 +8,20 @@ from typing import Annotated
 import typer
 
 from olcpa.tools.commands import options as common
+from olcpa.tools.commands.bench_options import Agents, RunsInRow, rigs_option
 from olcpa.tools.commands.display import print_table, progress_bar
 
 
 def cycle(
-    rig: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="Built-in rigs, profiles, or family for random rigs. Use commas.",
-            show_default="lab,belt,desk",
-        ),
-    ] = None,
+    rig: Annotated[list[str] | None, rigs_option("lab,belt,desk")] = None,
     effect: Annotated[
         list[str] | None,
         typer.Option(
             help="From none, stiction, stretch, tip, tilt and all. Use commas.", show_default="none"
         ),
     ] = None,
-    agent: Annotated[
-        list[str] | None, typer.Option(help="Agents to compare. Use commas.", show_default="olcpa")
-    ] = None,
-    runs: Annotated[
-        int, typer.Option(min=1, max=100_000, help="Runs in each row. Run i has the seed --seed + i.")
-    ] = 100,
+    agent: Agents = None,
+    runs: RunsInRow = 100,
     seed: common.Seed = 0,
     hand: Annotated[bool, typer.Option("--hand", help="A simulated hand raises the pole.")] = False,
     max_command: Annotated[float, typer.Option(help="A cap on power, up to 1.")] = 1.0,

@@ -12,24 +12,12 @@ from olcpa.common.errors import OlcpaError
 from olcpa.common.files import check_new
 from olcpa.common.realtime import available_cores
 from olcpa.tools.commands import options as common
+from olcpa.tools.commands.bench_options import Agents, Assignments, SettingsFiles, rigs_option
 from olcpa.tools.commands.display import print_table, progress_bar
-
-Agents = Annotated[
-    list[str] | None, typer.Option(help="Agents to compare. Use commas.", show_default="olcpa")
-]
-SettingsFiles = Annotated[list[Path] | None, typer.Option(help="A TOML file of settings. Repeat to compare.")]
-Assignments = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=A,B", help="A setting, and its values to sweep.")
-]
 
 
 def learning(
-    rig: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="Built-in rigs, profiles, or family for random rigs. Use commas.", show_default="textbook"
-        ),
-    ] = None,
+    rig: Annotated[list[str] | None, rigs_option("textbook")] = None,
     agent: Agents = None,
     runs: Annotated[int, typer.Option(min=1, help="Runs in each cell. Run i has the seed --seed + i.")] = 100,
     seed: common.Seed = 0,

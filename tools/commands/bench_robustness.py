@@ -9,7 +9,7 @@ import typer
 
 from olcpa.common.errors import OlcpaError, suggestion
 from olcpa.tools.commands import options as common
-from olcpa.tools.commands.bench_learning import Agents, Assignments, SettingsFiles
+from olcpa.tools.commands.bench_options import Agents, Assignments, RunsInRow, SettingsFiles, rigs_option
 from olcpa.tools.commands.display import print_table, progress_bar
 
 _USUAL_CHECKS = "short_pole,long_pole,weak_motor,push,setpoint"
@@ -22,16 +22,9 @@ def robustness(
             help="From hour, short_pole, long_pole, weak_motor, push, setpoint, detuned and tick. Use commas."
         ),
     ] = _USUAL_CHECKS,
-    rig: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="Built-in rigs, profiles, or family for random rigs. Use commas.", show_default="lab"
-        ),
-    ] = None,
+    rig: Annotated[list[str] | None, rigs_option("lab")] = None,
     agent: Agents = None,
-    runs: Annotated[
-        int, typer.Option(min=1, max=100_000, help="Runs in each row. Run i has the seed --seed + i.")
-    ] = 20,
+    runs: RunsInRow = 20,
     seed: common.Seed = 0,
     settings: SettingsFiles = None,
     assignments: Assignments = None,
