@@ -38,7 +38,7 @@ class Link(ABC):
 
     def expect(self, due_s: float) -> None:
         """After an answer: the next message should come at this time, so be awake for it."""
-        now_s = time.monotonic()
+        now_s = self.now_s()
         if abs(now_s - self._due_s) < _POLL_S:
             os.sched_yield()  # The thread that delivers the answer may be waiting for this core.
         # At a high rate, polling would take a whole core.
@@ -46,7 +46,7 @@ class Link(ABC):
 
     def _sleep_s(self, timeout_s: float) -> float:
         """How much of a timeout may be slept in one go."""
-        left_s = self._due_s - time.monotonic()
+        left_s = self._due_s - self.now_s()
         return min(timeout_s, max(left_s - _POLL_S, 0.0)) if left_s > -_POLL_S else timeout_s
 
     def trouble(self) -> str:

@@ -12,7 +12,6 @@ from olcpa.controller.agent import SUCCESS_TICKS
 from olcpa.controller.estimation import state_scales
 from olcpa.controller.printed import Olcpa2Settings
 from olcpa.plant.simulated_rig import SimulatedRig
-from olcpa.protocol.messages import Status
 from olcpa.tools.agents import make_agent
 from olcpa.tools.bench.numpy_olcpa import NumpyOlcpa
 
@@ -43,10 +42,9 @@ def recorded_run(seed: int, ticks: int) -> list[tuple[np.ndarray, bool]]:
     rig, step = SimulatedRig("paper", seed), olcpa2_step(seed)
     samples, observation = [], rig.start_trial()
     for _ in range(ticks):
-        fallen = bool(observation.status & Status.FALLEN)
-        samples.append((np.array(observation.readings), fallen))
+        samples.append((np.array(observation.readings), observation.fallen))
         command = step(*samples[-1])
-        observation = rig.start_trial() if fallen else rig.advance(tuple(command))
+        observation = rig.start_trial() if observation.fallen else rig.advance(command)
     return samples
 
 
