@@ -16,6 +16,7 @@ import olcpa
 
 for name, hanging in (("noisy", False), ("belt", True)):
     rig = olcpa.SimulatedRig(name, seed=3, hand=hanging)
+    rig.start_trial()
     print([rig.advance([tick % 7 / 3 - 1]).readings for tick in range(1000)][-1])
 """
 REPLAY_AND_LIST = """
@@ -59,9 +60,16 @@ def test_a_generic_cpu_replays_every_agent_with_no_libm_and_no_allocator(tmp_pat
     """It is one test because it compiles everything anew: cached code cannot be listed."""
     sessions = [eventful_log(f"{name}.mcap", 2000, agent=name) for name in ("olcpa2", "olcpa1", "hdposd")]
     sessions += [with_a_new_pole_and_a_fall(name) for name in ("olcpa", "lqr")]
-    hanging = SimulatedRig("lab", 1, hanging=True)
-    sessions.append(eventful_log("hanging.mcap", 1500, agent="olcpa", rig=hanging))
+    sessions.append(
+        eventful_log("hanging.mcap", 1500, agent="olcpa", rig=SimulatedRig("lab", 1, hanging=True))
+    )
     assert {Mode.SWINGING_UP, Mode.BALANCING} <= set(read_log("hanging.mcap")["mode"].tolist())
+    with Recording("falling.mcap", "olcpa", SimulatedRig("lab", 3, hanging=True)) as falling:
+        falling.run(800)
+        falling.rig.push(8.0)
+        falling.run(700)
+    assert falling.controller.progress.falls and falling.controller.progress.trials > 1
+    sessions.append(falling)
 
     logs = [STORED_LOG, *(session.recorder.path for session in sessions)]
     lines = python(RIGS + REPLAY_AND_LIST, *logs, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))

@@ -29,13 +29,14 @@ def invoked(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
-def test_a_policy_trained_on_a_profile_balances_the_rig_in_the_service_and_replays():
-    result = invoked("train", "--rig", "noisy", "--steps", 50_000)
+@pytest.mark.parametrize("rig", ["lab", "noisy"])
+def test_a_policy_trained_on_a_profile_balances_the_rig_in_the_service_and_replays(rig):
+    result = invoked("train", "--rig", rig, "--steps", 50_000)
     assert result.stderr.split()[:7] == ["steps", "return", "gain", "span", "divergence", "bound", "step"]
-    assert len(result.stderr.splitlines()) == 26 and "noisy.npz" in result.stdout
-    assert Path("noisy-curve.png").read_bytes().startswith(b"\x89PNG")
+    assert len(result.stderr.splitlines()) == 26 and f"{rig}.npz" in result.stdout
+    assert Path(f"{rig}-curve.png").read_bytes().startswith(b"\x89PNG")
     run = olcpa_json(
-        "demo", "--rig", "noisy", "--agent", "noisy.npz", "--fast", "--ticks", 1000, "--log", "a.mcap"
+        "demo", "--rig", rig, "--agent", f"{rig}.npz", "--fast", "--ticks", 1000, "--log", "a.mcap"
     )
     assert (run["trials"], run["falls"]) == (1, 0)
     replay = json.loads(invoked("replay", "a.mcap", "--json").stdout)
