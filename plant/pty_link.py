@@ -3,6 +3,7 @@
 import math
 import os
 import random
+import sys
 import termios
 import time
 import tty
@@ -13,18 +14,23 @@ from pathlib import Path
 from olcpa.common.errors import OlcpaError
 from olcpa.plant.line_faults import Direction, LineFaults
 from olcpa.protocol.framing import FramedLink
-from olcpa.protocol.terminal import Terminal
+from olcpa.protocol.terminal import Terminal, is_pty
 
 _LOOK_AGAIN_S = 0.005
 _BOOT_NOISE = b"\xf8\x80boot\r\n\xfe"
 
 
 class Pty:
-    """A pty with a symbolic link to it, which a controller opens as its serial port."""
+    """A pty with a symbolic link to it, which a controller opens as its serial port.
+
+    A killed plant leaves its link behind, and its pty's number goes to the next terminal that anyone opens.
+    So the link leads through a descriptor of this process, and dies with it.
+    """
 
     def __init__(self, path: Path, baud: int = 0) -> None:
-        # A plant that was killed leaves a link to a pty that is no more.
-        if path.is_symlink() and not path.exists() and str(path.readlink()).startswith("/dev/"):
+        if sys.platform != "linux":
+            raise OlcpaError("Serving a plant on a pty needs Linux. Use ZeroMQ, with --listen.")
+        if path.is_symlink() and path.readlink().match("/proc/*/fd/*") and not is_pty(path):
             path.unlink()
         if os.path.lexists(path):
             raise OlcpaError(f"{path} already exists. Stop the plant that has it, or choose another path.")
@@ -39,20 +45,22 @@ class Pty:
             settings = termios.tcgetattr(slave)
             settings[4:6] = self._speed, self._speed
             termios.tcsetattr(slave, termios.TCSANOW, settings)
-        self._device = Path(os.ttyname(slave))
+        self._handle = os.open(os.ttyname(slave), os.O_PATH)  # It names the pty, and does not open it.
+        self._target = Path("/proc/self/fd").resolve() / str(self._handle)
         # With no descriptor of the other end here, reading fails for as long as no controller has it open.
         os.close(slave)
         os.set_blocking(self._master, False)
         self.terminal = Terminal(self._master)
-        path.symlink_to(self._device)
+        path.symlink_to(self._target)
 
     @property
     def host_has_another_rate(self) -> bool:
         return self._speed is not None and termios.tcgetattr(self._master)[4] != self._speed
 
     def close(self) -> None:
-        if self._path.is_symlink() and self._path.readlink() == self._device:
+        if self._path.is_symlink() and self._path.readlink() == self._target:
             self._path.unlink()
+        os.close(self._handle)
         os.close(self._master)
 
 

@@ -1,9 +1,10 @@
 """The controller's end of a serial line. It finds the port, and opens it again when it comes back."""
 
 import errno
+import os
 import termios
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import serial
 from serial.tools import list_ports
@@ -11,7 +12,7 @@ from serial.tools.list_ports_common import ListPortInfo
 
 from olcpa.common.errors import OlcpaError
 from olcpa.protocol.framing import DEFAULT_BAUD, FramedLink
-from olcpa.protocol.terminal import Terminal
+from olcpa.protocol.terminal import Terminal, is_pty
 
 MIN_BAUD, MAX_BAUD = 300, 12_000_000
 _REOPEN_S = 0.1
@@ -57,6 +58,7 @@ class SerialLink(FramedLink):
         super().__init__(self._found.device if self._found else str(port))
         self._baud = baud
         self._terminal: Terminal | None = None
+        self._kept_pty = ExitStack()
         self._reopen_s = 0.0
         self._has_read = False
         self._heard: dict[bool, str] = {}
@@ -67,13 +69,8 @@ class SerialLink(FramedLink):
             raise OlcpaError(f"Cannot open {self.address}. {self._failure}{hint}")
 
     def close(self) -> None:
-        if self._terminal:
-            self._terminal = None
-            # Closing a real port would wait for its output to drain, for 30 s if the adapter is stuck.
-            with suppress(OSError, termios.error):
-                if self._port.out_waiting:
-                    self._port.reset_output_buffer()
-            self._port.close()
+        self._close_port()
+        self._kept_pty.close()
 
     def trouble(self) -> str:
         if self._failure:
@@ -113,7 +110,21 @@ class SerialLink(FramedLink):
         with suppress(ValueError, NotImplementedError):
             self._port.set_low_latency_mode(True)
         self._terminal = Terminal(self._port.fileno())
+        # A lost pty's name would go to the next new terminal, which reopening would then take over. It does
+        # not while a descriptor is kept. A USB port is not kept, or it would come back under another name.
+        self._kept_pty.close()
+        if is_pty(self.address):
+            self._kept_pty.callback(os.close, os.dup(self._port.fileno()))
         return ""
+
+    def _close_port(self) -> None:
+        if self._terminal:
+            self._terminal = None
+            # Closing a real port would wait for its output to drain, for 30 s if the adapter is stuck.
+            with suppress(OSError, termios.error):
+                if self._port.out_waiting:
+                    self._port.reset_output_buffer()
+            self._port.close()
 
     def _write(self, data: bytes) -> None:
         if self._terminal:
@@ -137,7 +148,7 @@ class SerialLink(FramedLink):
         return b""
 
     def _lose(self) -> None:
-        self.close()
+        self._close_port()
         self._deframer.forget()
         self._heard.clear()
         self._failure = "The port has gone: the cable was pulled, or the board lost power."

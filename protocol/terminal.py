@@ -7,6 +7,10 @@ from select import select
 _READ_BYTES = 1 << 16
 
 
+def is_pty(path: str | os.PathLike[str]) -> bool:
+    return os.path.realpath(path).startswith("/dev/pts/")
+
+
 class Terminal:
     """A non-blocking descriptor. Both methods raise OSError when the other end is gone."""
 

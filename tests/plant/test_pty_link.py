@@ -1,3 +1,4 @@
+import os
 import random
 from contextlib import closing
 from pathlib import Path
@@ -8,6 +9,7 @@ from olcpa.common.errors import OlcpaError
 from olcpa.plant.line_faults import Direction, LineFaults, parse_faults
 from olcpa.plant.pty_link import Pty
 from olcpa.protocol.framing import Deframer, frame
+from support.processes import new_terminals, started, wait_for
 
 PORT = Path("port")
 
@@ -71,10 +73,25 @@ def test_a_mistyped_fault_is_named(text, words):
         parse_faults([text])
 
 
-def test_only_a_link_left_by_a_dead_plant_is_replaced():
+def test_a_killed_plants_link_leads_to_no_new_terminal_and_is_replaced():
+    with started("plant", "--rig", "lab", "--pty", PORT):
+        wait_for(PORT.exists)
+    with new_terminals():
+        assert PORT.is_symlink() and not PORT.exists()
+        with closing(Pty(PORT)):
+            assert PORT.is_char_device()
+
+
+def test_a_dead_plants_link_is_replaced_when_another_process_has_its_id():
+    with Path("notes").open("w") as notes:
+        PORT.symlink_to(f"/proc/{os.getpid()}/fd/{notes.fileno()}")
+        with closing(Pty(PORT)):
+            assert PORT.is_char_device()
+
+
+def test_a_path_that_is_in_use_or_the_users_own_is_left_alone():
     Path("notes").write_text("mine")
-    Path("shortcut").symlink_to("a file that was moved")
-    PORT.symlink_to("/dev/pts/no longer there")
+    Path("shortcut").symlink_to("/dev/a board that is unplugged")
     with closing(Pty(PORT)):
         for path in (PORT, Path("notes"), Path("shortcut")):
             with pytest.raises(OlcpaError, match="already exists"):

@@ -25,7 +25,7 @@ from olcpa.protocol import messages as m
 from olcpa.protocol.codec import Codec
 from olcpa.protocol.framing import frame
 from olcpa.protocol.serial_link import SerialLink
-from support.processes import wait_for
+from support.processes import new_terminals, wait_for
 
 PORT = Path("port")
 
@@ -112,6 +112,18 @@ def test_a_found_board_is_followed_to_its_new_name_and_another_is_left_alone(plu
             wait_for(lambda: link.receive(0.02) or "cable" not in link.trouble())
             link.send(b"hello")
             assert ours.terminal.read(10) == frame(b"hello")
+
+
+def test_a_lost_ptys_name_goes_to_no_new_terminal_while_the_link_waits_for_it():
+    master, slave = os.openpty()
+    name = os.ttyname(slave)
+    os.close(slave)
+    with SerialLink(name) as link:
+        os.close(master)
+        assert link.receive(0.02) is None
+        with new_terminals() as names:
+            assert name not in names
+            assert link.receive(0.3) is None and "has gone" in link.trouble()
 
 
 @pytest.mark.parametrize(

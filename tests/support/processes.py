@@ -1,6 +1,7 @@
 """Running the real command in real processes."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -53,6 +54,17 @@ def wait_for(condition, timeout_s=60):
         assert time.monotonic() < deadline_s, "The condition never held."
         time.sleep(0.01)
     return value
+
+
+@contextmanager
+def new_terminals():
+    """Enough of them to take whichever pty number was last given up. Yields their names."""
+    pairs = [os.openpty() for _ in range(32)]
+    try:
+        yield [os.ttyname(terminal) for _, terminal in pairs]
+    finally:
+        for descriptor in sum(pairs, ()):
+            os.close(descriptor)
 
 
 def free_endpoint():

@@ -68,5 +68,7 @@ def soak(
         )
         print("\n".join(broken) or f"Every promise held for {total} ticks.")
     if broken:
-        raise OlcpaError(f"Promises were broken. The logs and the processes' output are in {root}.")
+        raise OlcpaError(
+            f"Promises were broken, first on {broken[0]}\nThe logs and the processes' output are in {root}."
+        )
     shutil.rmtree(root)
