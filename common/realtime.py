@@ -82,6 +82,12 @@ def request_realtime(cpu: int | None, priority: int | None) -> None:
         print(f"olcpa: warning: real-time priority {priority} was refused: {error}.", file=sys.stderr)
 
 
+def drop_realtime_priority() -> None:
+    """A child inherits it, and would then keep its parent off the CPU."""
+    if hasattr(os, "sched_setscheduler") and os.sched_getscheduler(0) == os.SCHED_FIFO:
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+
 def current_cpu() -> int | None:
     """None on a system that cannot pin a process."""
     import psutil

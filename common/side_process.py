@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from olcpa.common.realtime import STOP_SIGNALS
+from olcpa.common.realtime import STOP_SIGNALS, drop_realtime_priority
 
 _LENGTH = struct.Struct("<I")
 
@@ -118,7 +118,6 @@ def pipe_to_parent() -> Pipe:
 
 
 def yield_to_the_loop() -> None:
-    """Drop the real-time priority that a side process inherits, and stand below normal processes."""
-    if hasattr(os, "sched_setscheduler") and os.sched_getscheduler(0) == os.SCHED_FIFO:
-        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+    """Stand below normal processes."""
+    drop_realtime_priority()
     os.nice(5)

@@ -4,12 +4,14 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from olcpa.common.compiler_process import with_kernels_cached
 from olcpa.common.errors import OlcpaError
 from olcpa.common.realtime import StopFlag, request_realtime
 from olcpa.controller.calibration import calibration_for
@@ -75,8 +77,9 @@ def run_session(
 
     def build(greeting: Greeting) -> Controller:
         full_setup = replace(setup, calibration=calibration_for(greeting, options.calibration))
-        plant = full_setup.calibrated(greeting)
-        return Controller(plant, recipe.build(plant, options.seed), full_setup)
+        work = partial(_warm_controller, full_setup.calibrated(greeting), recipe, options.seed, full_setup)
+        # A user's factory may open a device, so it is called only once.
+        return with_kernels_cached(work) if recipe.is_built_in else work()
 
     with ExitStack() as unless_served:
         observers = list(others)
@@ -91,6 +94,12 @@ def run_session(
     # What a user's agent prints must not reach the JSON object.
     with link, redirect_stdout(sys.stderr if options.as_json else sys.stdout):
         return Service(link, build, plan, observers).run(stop)
+
+
+def _warm_controller(plant: Greeting, recipe: AgentRecipe, seed: int, setup: Setup) -> Controller:
+    controller = Controller(plant, recipe.build(plant, seed), setup)
+    controller.warm()
+    return controller
 
 
 def _recipe(options: SessionOptions) -> AgentRecipe:

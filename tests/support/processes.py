@@ -8,6 +8,8 @@ import sys
 import time
 from contextlib import contextmanager
 
+import psutil
+
 OLCPA = [sys.executable, "-m", "olcpa"]
 
 
@@ -46,6 +48,13 @@ def read_until(stream, text):
         if text in line:
             return lines
     raise AssertionError(f"The output ended without {text!r}:\n{lines}")
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def wait_for(condition, timeout_s=60):

@@ -19,7 +19,7 @@ from olcpa.controller.events import Kind
 from olcpa.tools.commands.export import export
 from olcpa.tools.commands.report import report
 from support.logs import DATA, STORED_LOG, Recording, with_tick_changed
-from support.processes import free_endpoint, olcpa, olcpa_json, started, wait_for
+from support.processes import free_endpoint, is_gone, olcpa, olcpa_json, started, wait_for
 
 QUIET = "--telemetry", "off"
 
@@ -92,7 +92,7 @@ def test_the_writer_finishes_the_file_of_a_killed_controller():
         wait_for_ticks("a.mcap", 5)
         children = psutil.Process(demo.pid).children()
         demo.kill()
-        wait_for(lambda: not any(c.is_running() and c.status() != psutil.STATUS_ZOMBIE for c in children))
+        wait_for(lambda: all(map(is_gone, children)))
     assert Path("a.mcap").read_bytes().endswith(b"\x89MCAP0\r\n")
     verdict = replay("a.mcap")
     assert (verdict.exit_code, verdict.truncated) == (0, True)

@@ -10,16 +10,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support.processes import free_endpoint, olcpa, olcpa_json, read_until, started, wait_for
+from support.processes import free_endpoint, is_gone, olcpa, olcpa_json, read_until, started, wait_for
 
 QUIET = ("--agent", "olcpa2", "--no-log", "--telemetry", "off")
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_the_demo_ends_at_its_first_success_with_the_benchs_trials():

@@ -14,7 +14,7 @@ from olcpa.tools.cli import app
 from olcpa.tools.training.saved import load_training
 from olcpa.tools.training.task import Task
 from support.odd_environments import ENVIRONMENT, odd
-from support.processes import olcpa_json, read_until, started, wait_for
+from support.processes import is_gone, olcpa_json, read_until, started, wait_for
 
 SMALL = ("--settings", "small.toml", "--out", "policy.npz")
 
@@ -101,9 +101,6 @@ def test_a_killed_trainer_leaves_a_checkpoint_and_no_worker():
         wait_for(Path("policy.npz").exists)
         workers = psutil.Process(process.pid).children()
     assert len(workers) == 2
-
-    def is_gone(worker):
-        return not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
 
     wait_for(lambda: all(map(is_gone, workers)))
     assert load_agent("policy.npz").name == "policy"
