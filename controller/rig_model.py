@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+GRAVITY_M_PER_S2 = 9.81
+
 
 class RigModel(Struct, frozen=True, kw_only=True):
     """Near upright, with position x in metres, angle a in radians and command u:

@@ -50,7 +50,7 @@ def store_profile(rig: Record, profile: Profile) -> None:
     rig["delay_ticks"], remainder_us = divmod(round(actuator.delay_s * 1e6), period_us)
     rig["period_s"], rig["delay_remainder_s"] = period_us / 1e6, remainder_us / 1e6
     # Runge-Kutta is accurate while a step is a tenth of the quickest motion's time constant.
-    swing_per_s = math.sqrt(9.8 / profile.mechanics.pole_half_length_m)
+    swing_per_s = math.sqrt(GRAVITY_M_PER_S2 / profile.mechanics.pole_half_length_m)
     # A pole that swings over the top is quicker than one that topples.
     quickest_per_s = max(
         profile.friction_rate_per_s, profile.belt_rate_per_s, swing_per_s * (4 if rig["hangs"] else 1)

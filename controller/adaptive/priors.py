@@ -6,9 +6,8 @@ from olcpa.common.exact_math import exp
 from olcpa.common.kernel import Record
 from olcpa.controller.adaptive.axis import BIAS
 from olcpa.controller.adaptive.model import DAMPING, DRAG, FRICTION, LEVER, OFFSET, RECOIL, TAPS, TOPPLING
-from olcpa.controller.rig_model import RigModel
+from olcpa.controller.rig_model import GRAVITY_M_PER_S2, RigModel
 
-_GRAVITY_M_PER_S2 = 9.81
 # Each coefficient's mean and standard deviation, in SI units.
 _CART = {BIAS: (0.0, 0.1), DRAG: (9.0, 10.0), FRICTION: (0.0, 0.5), RECOIL: (1.5, 2.0)}
 _POLE = {OFFSET: (0.0, 0.009), TOPPLING: (35.0, 23.0), LEVER: (0.0, 4.0), DAMPING: (0.0, 0.5)}
@@ -37,11 +36,11 @@ def set_prior(model: Record, step_s: float, gravity_prior: bool, learn_offset: b
     covariance = pole["covariance"]
     covariance[OFFSET, OFFSET] *= learn_offset
     if gravity_prior:  # Any rigid pole has toppling = gravity * lever.
-        pole["mean"][LEVER] = pole["mean"][TOPPLING] / _GRAVITY_M_PER_S2
-        shared = covariance[TOPPLING, TOPPLING] / _GRAVITY_M_PER_S2
+        pole["mean"][LEVER] = pole["mean"][TOPPLING] / GRAVITY_M_PER_S2
+        shared = covariance[TOPPLING, TOPPLING] / GRAVITY_M_PER_S2
         own = _LEVER_BESIDE_GRAVITY_PER_M * _LEVER_BESIDE_GRAVITY_PER_M
         covariance[TOPPLING, LEVER] = covariance[LEVER, TOPPLING] = shared
-        covariance[LEVER, LEVER] = shared / _GRAVITY_M_PER_S2 + own
+        covariance[LEVER, LEVER] = shared / GRAVITY_M_PER_S2 + own
 
 
 def set_fitted(model: Record, prior: Record, rig: RigModel) -> None:

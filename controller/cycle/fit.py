@@ -7,8 +7,8 @@ from olcpa.common.kernel import Record, kernel
 from olcpa.common.records import floats
 from olcpa.controller.cycle.history import MAX_DELAY_S, command_before, rates, velocities
 from olcpa.controller.cycle.regression import clear, regression_fields, rounding_error, solve, take_row
+from olcpa.controller.rig_model import GRAVITY_M_PER_S2
 
-_GRAVITY_M_PER_S2 = 9.8
 # The cart's equation is fitted once for each of these many delays, and the best is kept.
 _DELAYS = 26
 _DELAY_STEP_S = MAX_DELAY_S / (_DELAYS - 1)
@@ -109,7 +109,7 @@ def update_model(fit: Record, model: Record, period_s: float) -> bool:
         and cart_error < _MAX_CART_ERROR * fit.carts[best].sums[_CART_VALUE, _CART_VALUE]
         and abs(pole[COSINE]) < 0.3 * pole[SINE]
         # Gravity and the cart's acceleration act through one lever, but a hand is a spring of its own.
-        and 0.7 * toppling < _GRAVITY_M_PER_S2 * pole[CARRIED] < 1.4 * toppling
+        and 0.7 * toppling < GRAVITY_M_PER_S2 * pole[CARRIED] < 1.4 * toppling
         and abs(cart[_COMMAND]) > 0.1
     ):
         return False

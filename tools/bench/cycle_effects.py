@@ -1,11 +1,9 @@
 """Ways in which a real rig departs from its profile."""
 
 import math
-from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from olcpa.common.errors import OlcpaError, suggestion
 from olcpa.plant.profile import Belt, Profile
 
 _SINGLE = ("stiction", "stretch", "tip", "tilt")
@@ -14,15 +12,6 @@ _STICTION_OVER_COULOMB = 2.5
 _STRETCH_AT_FULL_FORCE_M = 0.004
 _TIP_SHARE_OF_POLE = 0.25
 _TILT_RAD = math.radians(1)
-
-
-def parse_effects(lists: Iterable[str]) -> list[str]:
-    """The names in comma-separated lists, each once."""
-    effects = list(dict.fromkeys(name.strip().lower() for names in lists for name in names.split(",")))
-    for effect in effects:
-        if effect not in EFFECTS:
-            raise OlcpaError(f"There is no effect named '{effect}'. {suggestion(effect, EFFECTS)}")
-    return effects
 
 
 def with_effect(profile: Profile, effect: str) -> Profile:

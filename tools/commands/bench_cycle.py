@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from olcpa.tools.commands import options as common
-from olcpa.tools.commands.bench_options import Agents, RunsInRow, rigs_option
+from olcpa.tools.commands.bench_options import Agents, RunsInRow, chosen, rigs_option
 from olcpa.tools.commands.display import print_table, progress_bar
 
 
@@ -33,10 +33,11 @@ def cycle(
     from olcpa.plant.family import draw_profile
     from olcpa.plant.simulated_rig import SimulatedRig
     from olcpa.tools.bench.cycle import measure, summarise, table_row
-    from olcpa.tools.bench.cycle_effects import parse_effects, with_effect
+    from olcpa.tools.bench.cycle_effects import EFFECTS, with_effect
     from olcpa.tools.bench.grid import make_grid
 
-    setup, effects = Setup(swing_up=not hand, max_command=max_command), parse_effects(effect or ["none"])
+    setup = Setup(swing_up=not hand, max_command=max_command)
+    effects = chosen("effect", effect or ["none"], EFFECTS)
     cells = make_grid(rig or ["lab,belt,desk"], agent or [DEFAULT_AGENT], [], [], max_trials=1)
     rows = []
     with progress_bar("Runs", len(cells) * len(effects) * runs) as advance, redirect_stdout(sys.stderr):

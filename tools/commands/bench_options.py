@@ -1,9 +1,13 @@
 """The options of the benchmarks that run agents on rigs."""
 
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from olcpa.common.errors import OlcpaError, suggestion
+from olcpa.common.toml_files import tidy_key
 
 Agents = Annotated[
     list[str] | None, typer.Option(help="Agents to compare. Use commas.", show_default="olcpa")
@@ -21,3 +25,12 @@ def rigs_option(default: str) -> Any:
     return typer.Option(
         help="Built-in rigs, profiles, or family for random rigs. Use commas.", show_default=default
     )
+
+
+def chosen(kind: str, lists: Iterable[str], known: Collection[str]) -> list[str]:
+    """The names in comma-separated lists, each once."""
+    names = list(dict.fromkeys(tidy_key(name) for text in lists for name in text.split(",")))
+    for name in names:
+        if name not in known:
+            raise OlcpaError(f"There is no {kind} named '{name}'. {suggestion(name, known)}")
+    return names

@@ -7,9 +7,15 @@ from typing import Annotated
 
 import typer
 
-from olcpa.common.errors import OlcpaError, suggestion
 from olcpa.tools.commands import options as common
-from olcpa.tools.commands.bench_options import Agents, Assignments, RunsInRow, SettingsFiles, rigs_option
+from olcpa.tools.commands.bench_options import (
+    Agents,
+    Assignments,
+    RunsInRow,
+    SettingsFiles,
+    chosen,
+    rigs_option,
+)
 from olcpa.tools.commands.display import print_table, progress_bar
 
 _USUAL_CHECKS = "short_pole,long_pole,weak_motor,push,setpoint"
@@ -31,15 +37,11 @@ def robustness(
     as_json: common.AsJson = False,
 ) -> None:
     """See whether an agent stays up: for an hour, on a changed rig, under pushes and at a set-point."""
-    from olcpa.common.toml_files import tidy_key
     from olcpa.controller.registry import DEFAULT_AGENT
     from olcpa.tools.bench.grid import make_grid
     from olcpa.tools.bench.robustness import CHECKS, summarise, table_row
 
-    checks = list(dict.fromkeys(map(tidy_key, check.split(","))))
-    for name in checks:
-        if name not in CHECKS:
-            raise OlcpaError(f"There is no check named '{name}'. {suggestion(name, CHECKS)}")
+    checks = chosen("check", [check], CHECKS)
     cells = make_grid(rig or ["lab"], agent or [DEFAULT_AGENT], settings or [], assignments or [], 1)
     seeds, rows = range(seed, seed + runs), []
     with progress_bar("Runs", len(checks) * len(cells) * runs) as advance, redirect_stdout(sys.stderr):
