@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from olcpa.controller.agent import SUCCESS_TICKS, Step
 from olcpa.controller.core import step_flags
 from olcpa.plant.profile import Profile
+from olcpa.tools.bench.cores import on_cores
 from olcpa.tools.bench.grid import Cell, start_run
 from olcpa.tools.bench.robustness_detuned import detuned
 from olcpa.tools.bench.trials import TrialRunner
@@ -148,6 +150,19 @@ CHECKS: dict[str, Callable[[Cell, int], Figures]] = {
     "detuned": detuned,
     "tick": _tick,
 }
+
+
+def run_check(
+    name: str, cell: Cell, seeds: range, workers: int, on_progress: Callable[[int], object]
+) -> dict[str, Any]:
+    """One row. `tick` is a timing, so nothing runs beside it."""
+    runs, jobs = {}, ((0, seed) for seed in seeds)
+    with closing(on_cores(CHECKS[name], [cell], jobs, 1 if name == "tick" else workers)) as results:
+        for (_, seed), figures in results:
+            runs[seed] = figures
+            on_progress(1)
+    labels = {"check": name, "rig": cell.rig, "agent": cell.agent, "settings": cell.settings_label}
+    return labels | summarise(seeds, [runs[seed] for seed in seeds])
 
 
 def summarise(seeds: Sequence[int], runs: Sequence[Figures]) -> dict[str, Any]:

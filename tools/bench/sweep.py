@@ -1,7 +1,6 @@
 """Running a grid's runs on local cores or a Dask cluster, with a journal to resume from."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from olcpa.common.errors import OlcpaError, missing_extra
-from olcpa.controller.registry import AgentRecipe
+from olcpa.tools.bench.cores import on_cores
 from olcpa.tools.bench.grid import Cell, Run, measure
 
 MAX_RUNS = 1_000_000
@@ -46,11 +45,13 @@ def sweep(
         left = [seed for seed in seeds if seed not in done[key]]
         jobs += [(index, left[at : at + _RUNS_PER_JOB]) for at in range(0, len(left), _RUNS_PER_JOB)]
     with ExitStack() as stack:
-        results = _on_cluster(cells, jobs, scheduler) if scheduler else _on_cores(cells, jobs, workers)
+        results = (
+            _on_cluster(cells, jobs, scheduler) if scheduler else on_cores(measure, cells, jobs, workers)
+        )
         file = stack.enter_context(journal.open("ab", buffering=0)) if journal else None
         if file:
             file.write(b"\n" if file.tell() else _JOURNAL_HEADER)  # The last line may have been cut.
-        for index, runs in stack.enter_context(closing(results)):
+        for (index, _), runs in stack.enter_context(closing(results)):
             done[prints[index]].update({run.seed: run for run in runs})
             if file:
                 file.write(msgspec.json.encode(_Entry(prints[index], runs)) + b"\n")
@@ -67,22 +68,9 @@ def _read_journal(path: Path) -> Iterator[_Entry]:
                 yield msgspec.json.decode(line, type=_Entry)
 
 
-def _on_cores(cells: Sequence[Cell], jobs: Sequence[Job], workers: int) -> Generator[tuple[int, list[Run]]]:
-    """The kernels release the GIL, so threads use every core. A user's Python agent gets one thread."""
-    if not all(AgentRecipe(name).is_built_in for name in {cell.agent for cell in cells}):
-        workers = 1
-    pool = ThreadPoolExecutor(workers)
-    try:
-        futures = {pool.submit(measure, cells[index], seeds): index for index, seeds in jobs}
-        for future in as_completed(futures):
-            yield futures.pop(future), future.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 def _on_cluster(
     cells: Sequence[Cell], jobs: Sequence[Job], scheduler: str
-) -> Generator[tuple[int, list[Run]]]:
+) -> Generator[tuple[Job, list[Run]]]:
     try:
         import distributed
     except ImportError:
@@ -100,6 +88,6 @@ def _on_cluster(
         futures = client.map(
             measure, [cells[index] for index, _ in jobs], [seeds for _, seeds in jobs], pure=False
         )
-        places = {future.key: index for future, (index, _) in zip(futures, jobs, strict=True)}
+        places = {future.key: job for future, job in zip(futures, jobs, strict=True)}
         for future, runs in distributed.as_completed(futures, with_results=True):
             yield places[future.key], runs

@@ -12,7 +12,7 @@ from olcpa.common.errors import OlcpaError
 from olcpa.common.files import check_new
 from olcpa.common.realtime import available_cores
 from olcpa.tools.commands import options as common
-from olcpa.tools.commands.bench_options import Agents, Assignments, SettingsFiles, rigs_option
+from olcpa.tools.commands.bench_options import Agents, Assignments, SettingsFiles, Workers, rigs_option
 from olcpa.tools.commands.display import print_table, progress_bar
 
 
@@ -30,9 +30,7 @@ def learning(
         Path | None, typer.Option(help="Write the table as CSV. The same command resumes it.")
     ] = None,
     plot: Annotated[Path | None, typer.Option(help="Save a plot, as .png, .svg or .pdf.")] = None,
-    workers: Annotated[
-        int | None, typer.Option(min=1, max=1024, help="Cores to use.", show_default="all")
-    ] = None,
+    workers: Workers = None,
     scheduler: Annotated[str | None, typer.Option(help="Run on the Dask cluster at this address.")] = None,
     force: common.Force = False,
     as_json: common.AsJson = False,

@@ -19,6 +19,7 @@ SettingsFiles = Annotated[list[Path] | None, typer.Option(help="A TOML file of s
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=A,B", help="A setting, and its values to sweep.")
 ]
+Workers = Annotated[int | None, typer.Option(min=1, max=1024, help="Cores to use.", show_default="all")]
 
 
 def rigs_option(default: str) -> Any:

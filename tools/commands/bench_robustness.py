@@ -1,18 +1,19 @@
 """`olcpa bench robustness`."""
 
-import itertools
 import sys
 from contextlib import redirect_stdout
 from typing import Annotated
 
 import typer
 
+from olcpa.common.realtime import available_cores
 from olcpa.tools.commands import options as common
 from olcpa.tools.commands.bench_options import (
     Agents,
     Assignments,
     RunsInRow,
     SettingsFiles,
+    Workers,
     chosen,
     rigs_option,
 )
@@ -34,24 +35,20 @@ def robustness(
     seed: common.Seed = 0,
     settings: SettingsFiles = None,
     assignments: Assignments = None,
+    workers: Workers = None,
     as_json: common.AsJson = False,
 ) -> None:
     """See whether an agent stays up: for an hour, on a changed rig, under pushes and at a set-point."""
     from olcpa.controller.registry import DEFAULT_AGENT
     from olcpa.tools.bench.grid import make_grid
-    from olcpa.tools.bench.robustness import CHECKS, summarise, table_row
+    from olcpa.tools.bench.robustness import CHECKS, run_check, table_row
 
     checks = chosen("check", [check], CHECKS)
     cells = make_grid(rig or ["lab"], agent or [DEFAULT_AGENT], settings or [], assignments or [], 1)
     seeds, rows = range(seed, seed + runs), []
     with progress_bar("Runs", len(checks) * len(cells) * runs) as advance, redirect_stdout(sys.stderr):
-        for name, cell in itertools.product(checks, cells):
-            results = []
-            for run_seed in seeds:
-                results.append(CHECKS[name](cell, run_seed))
-                advance(1)
-            labels = {"check": name, "rig": cell.rig, "agent": cell.agent, "settings": cell.settings_label}
-            rows.append(labels | summarise(seeds, results))
+        for name in checks:
+            rows += [run_check(name, cell, seeds, workers or available_cores(), advance) for cell in cells]
     if as_json:
         common.print_json((rows[0] if len(rows) == 1 else {"runs": runs}) | {"rows": rows})
         return

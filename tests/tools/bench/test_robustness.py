@@ -2,7 +2,7 @@ import pytest
 
 from olcpa.common.errors import OlcpaError
 from olcpa.tools.bench.grid import make_grid
-from olcpa.tools.bench.robustness import CHECKS, summarise, table_row
+from olcpa.tools.bench.robustness import CHECKS, run_check, summarise, table_row
 from support.processes import olcpa, olcpa_json
 
 
@@ -45,6 +45,12 @@ def test_a_detuned_actor_is_mended_by_the_td_cycle_and_by_nothing_else():
 def test_a_tick_includes_its_reply():
     figures = check("tick")
     assert 0 < figures["median_reply_us"] < figures["median_tick_us"] < 1e3 * figures["longest_tick_ms"]
+
+
+def test_several_cores_give_the_figures_of_one():
+    (cell,) = make_grid(["family"], ["olcpa"], [], [], 1)
+    one, several = (run_check("push", cell, range(6), workers, lambda runs: None) for workers in (1, 3))
+    assert one == several and one["runs"] == 6
 
 
 def test_a_run_without_figures_counts_against_the_rate_alone():
