@@ -1,31 +1,27 @@
 """Running a benchmark's jobs on this machine's cores."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
 from olcpa.controller.registry import AgentRecipe
-from olcpa.tools.bench.grid import Cell
 
-Seeds = TypeVar("Seeds")
+Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
 def on_cores(
-    run: Callable[[Cell, Seeds], Result],
-    cells: Sequence[Cell],
-    jobs: Iterable[tuple[int, Seeds]],
-    workers: int,
-) -> Generator[tuple[tuple[int, Seeds], Result]]:
-    """Each job with its result, as it ends. A job is a cell's place in the grid, and what to run there.
+    run: Callable[[Job], Result], jobs: Iterable[Job], agents: set[str], workers: int
+) -> Generator[tuple[Job, Result]]:
+    """Each job with its result, as it ends.
 
     The kernels release the GIL, so threads use every core. A user's Python agent gets one thread.
     """
-    if not all(AgentRecipe(name).is_built_in for name in {cell.agent for cell in cells}):
+    if not all(AgentRecipe(name).is_built_in for name in agents):
         workers = 1
     pool = ThreadPoolExecutor(workers)
     try:
-        futures = {pool.submit(run, cells[index], seeds): (index, seeds) for index, seeds in jobs}
+        futures = {pool.submit(run, job): job for job in jobs}
         for future in as_completed(futures):
             yield futures.pop(future), future.result()
     finally:

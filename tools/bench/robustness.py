@@ -156,9 +156,9 @@ def run_check(
     name: str, cell: Cell, seeds: range, workers: int, on_progress: Callable[[int], object]
 ) -> dict[str, Any]:
     """One row. `tick` is a timing, so nothing runs beside it."""
-    runs, jobs = {}, ((0, seed) for seed in seeds)
-    with closing(on_cores(CHECKS[name], [cell], jobs, 1 if name == "tick" else workers)) as results:
-        for (_, seed), figures in results:
+    runs, check = {}, partial(CHECKS[name], cell)
+    with closing(on_cores(check, seeds, {cell.agent}, 1 if name == "tick" else workers)) as results:
+        for seed, figures in results:
             runs[seed] = figures
             on_progress(1)
     labels = {"check": name, "rig": cell.rig, "agent": cell.agent, "settings": cell.settings_label}

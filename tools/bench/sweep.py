@@ -45,9 +45,11 @@ def sweep(
         left = [seed for seed in seeds if seed not in done[key]]
         jobs += [(index, left[at : at + _RUNS_PER_JOB]) for at in range(0, len(left), _RUNS_PER_JOB)]
     with ExitStack() as stack:
-        results = (
-            _on_cluster(cells, jobs, scheduler) if scheduler else on_cores(measure, cells, jobs, workers)
-        )
+        if scheduler:
+            results = _on_cluster(cells, jobs, scheduler)
+        else:
+            agents = {cell.agent for cell in cells}
+            results = on_cores(lambda job: measure(cells[job[0]], job[1]), jobs, agents, workers)
         file = stack.enter_context(journal.open("ab", buffering=0)) if journal else None
         if file:
             file.write(b"\n" if file.tell() else _JOURNAL_HEADER)  # The last line may have been cut.
