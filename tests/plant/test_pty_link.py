@@ -91,9 +91,10 @@ def test_a_dead_plants_link_is_replaced_when_another_process_has_its_id():
 
 def test_a_path_that_is_in_use_or_the_users_own_is_left_alone():
     Path("notes").write_text("mine")
-    Path("shortcut").symlink_to("/dev/a board that is unplugged")
+    Path("shortcut").symlink_to("a file that was moved")
+    Path("board").symlink_to("/dev/a board that is unplugged")
     with closing(Pty(PORT)):
-        for path in (PORT, Path("notes"), Path("shortcut")):
+        for path in (PORT, Path("notes"), Path("shortcut"), Path("board")):
             with pytest.raises(OlcpaError, match="already exists"):
                 Pty(path)
-    assert sorted(path.name for path in Path().iterdir()) == ["notes", "shortcut"]
+    assert sorted(path.name for path in Path().iterdir()) == ["board", "notes", "shortcut"]
